@@ -22,6 +22,9 @@ pub struct Capabilities {
     /// Whether it can commit [`Change::Merge`](crate::Change::Merge), partition overwrites and
     /// auto-increment columns, in conflict with any concurrent writer of the same keys.
     pub merge: bool,
+    /// Whether two such commits conflict even if they write to different partitions. If not,
+    /// the pipeline lets one writer at a time make them on a partitioned table.
+    pub partitions_clash: bool,
     /// Whether columns can be added to a table.
     pub add_columns: bool,
     /// How its tables are partitioned.
@@ -47,6 +50,7 @@ impl Capabilities {
             replace: Replace::RenameSwap,
             atomic_append: false,
             merge: false,
+            partitions_clash: true,
             add_columns: false,
             partitioning: Partitioning::None,
             files: FileSupport::None,

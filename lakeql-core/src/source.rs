@@ -4,8 +4,8 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 
 use crate::{
-    AsOf, Capabilities, Column, Commit, Effect, Error, Ident, LoadId, Maintenance, Payload, PayloadBody, Records,
-    Result, SchemaId, Statement, TableEntry, TableId, TableInfo, TableName, Ticket, Version,
+    AsOf, Capabilities, Column, Effect, Error, Ident, LoadId, Maintenance, Payload, PayloadBody, Records, Result,
+    SchemaId, Statement, TableEntry, TableId, TableInfo, TableName, Ticket, Version,
 };
 
 /// An engine that holds tables.
@@ -77,21 +77,29 @@ pub trait DataSource: Send + Sync {
         Ok(None)
     }
 
-    /// Hands a commit to the engine without starting it, so that its id can be saved first.
-    /// With `None`, the pipeline uses [`execute`](Self::execute).
-    async fn submit(&self, _commit: &Commit) -> Result<Option<Ticket>> {
+    /// Hands a [`Statement::Commit`], [`Statement::PublishView`] or [`Statement::Rename`] to the engine
+    /// without starting it, so that its id can be saved first. With `None`, the pipeline uses
+    /// [`execute`](Self::execute), and has no way to stop a request that is late.
+    async fn submit(&self, _statement: &Statement) -> Result<Option<Ticket>> {
         Ok(None)
     }
 
-    /// Runs a submitted commit to its end.
-    async fn start(&self, _commit: &Commit, _ticket: &Ticket) -> Result<Effect> {
+    /// Runs a submitted statement to its end.
+    async fn start(&self, _statement: &Statement, _ticket: &Ticket) -> Result<Effect> {
         Err(read_only(&self.location()))
     }
 
-    /// Stops the commit with this [`Ticket::id`], waits for its end, and says whether it landed.
-    /// `None` means that the engine cannot tell.
+    /// Sees to it that the statement with this [`Ticket::id`] has ended or never starts, and says
+    /// whether it landed. `None` means that it has ended, and the engine cannot tell.
+    /// While it may still take effect, this fails.
     async fn settle(&self, _table: &TableId, _ticket_id: &str) -> Result<Option<bool>> {
         Ok(None)
+    }
+
+    /// Fails if the catalog refuses to rename tables, so that a swap is refused before rows are sent.
+    /// An adapter that has to try may use the two names, which are free.
+    async fn check_rename(&self, _scratch: &TableId, _renamed: &TableId) -> Result<()> {
+        Ok(())
     }
 
     /// The fingerprint recorded for a load id, on catalogs that

@@ -292,7 +292,7 @@ pub struct Effect {
     pub text: Option<String>,
 }
 
-/// A commit that the engine has accepted and not started.
+/// A statement that the engine has accepted and not started.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ticket {
     /// The id under which the engine records it.

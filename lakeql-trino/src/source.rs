@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use lakeql_core::{
-    AsOf, Capabilities, Column, Commit, DataSource, Effect, Error, Ident, Maintenance, Outcome, Packer, Records,
-    Result, SchemaId, SqlOutput, Statement, TableEntry, TableId, TableInfo, TableName, Ticket, Version,
+    AsOf, Capabilities, Column, DataSource, Effect, Error, Ident, Maintenance, Outcome, Packer, Records, Result,
+    SchemaId, SqlOutput, Statement, TableEntry, TableId, TableInfo, TableName, Ticket, Version,
 };
 use tokio::sync::OnceCell;
 
@@ -154,11 +154,13 @@ impl DataSource for Trino {
         Ok(all_named.then_some(columns))
     }
 
-    async fn submit(&self, commit: &Commit) -> Result<Option<Ticket>> {
+    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
+        let Statement::Commit(commit) = statement else { return Ok(None) };
         self.submit_commit(commit).await?.into_ticket().map(Some)
     }
 
-    async fn start(&self, commit: &Commit, ticket: &Ticket) -> Result<Effect> {
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        let Statement::Commit(commit) = statement else { return self.carry_out(statement).await };
         self.start_commit(commit, ticket).await
     }
 

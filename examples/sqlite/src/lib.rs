@@ -29,8 +29,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use lakeql_core::{
-    AsOf, Capabilities, Commit, DataSource, Effect, Error, Ident, Partitioning, Records, Replace, Result, SchemaId,
-    Statement, TableEntry, TableId, TableInfo, TableKind, TableName, Ticket, TypeSupport,
+    AsOf, Capabilities, DataSource, Effect, Error, Ident, Partitioning, Records, Replace, Result, SchemaId, Statement,
+    TableEntry, TableId, TableInfo, TableKind, TableName, Ticket, TypeSupport,
 };
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -159,16 +159,16 @@ impl DataSource for Sqlite {
         self.change(move |db| statements::execute(db, &statement)).await
     }
 
-    async fn submit(&self, _commit: &Commit) -> Result<Option<Ticket>> {
+    async fn submit(&self, _statement: &Statement) -> Result<Option<Ticket>> {
         Ok((!self.basic).then(|| Ticket { id: format!("{:032x}", fastrand::u128(..)), handle: String::new() }))
     }
 
-    /// Records the ticket in the commit's own transaction, which is what lets `settle` be sure.
-    async fn start(&self, commit: &Commit, ticket: &Ticket) -> Result<Effect> {
-        let (commit, id) = (commit.clone(), ticket.id.clone());
+    /// Records the ticket in the statement's own transaction, which is what lets `settle` be sure.
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        let (statement, id) = (statement.clone(), ticket.id.clone());
         self.change(move |db| match db.execute("INSERT OR IGNORE INTO tickets VALUES (?1, true)", [id]).or_fail()? {
             0 => Err(Error::cancelled("another run has taken this load over")),
-            _ => commit::commit(db, &commit),
+            _ => statements::execute(db, &statement),
         })
         .await
     }

@@ -66,9 +66,10 @@ impl Committer<'_> {
     async fn send(&mut self, guard: &mut Guard<'_>, mut commit: Commit) -> Result<Effect> {
         let target = &self.job.target;
         commit.load = self.staged.mark.clone().filter(|_| target.records_load_ids());
+        let commit = Statement::Commit(Box::new(commit));
         let Some(ticket) = target.source().submit(&commit).await? else {
             // With no ticket to settle it by, a commit that was interrupted would have no known outcome.
-            return self.guarded(guard, Proof::None, target.execute(Statement::Commit(Box::new(commit)))).await;
+            return self.guarded(guard, Proof::None, target.execute(commit)).await;
         };
         let start = async {
             let started = async { Ok(target.source().start(&commit, &ticket).await) };

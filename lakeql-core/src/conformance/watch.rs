@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::{
-    AsOf, CancellationToken, Capabilities, Column, Commit, DataSource, Effect, Error, ExternalTable, Ident, Listing,
-    LoadId, Maintenance, Outcome, Packer, Records, Result, SchemaId, Statement, StorageKey, StorageOps, StoredObject,
+    AsOf, CancellationToken, Capabilities, Column, DataSource, Effect, Error, ExternalTable, Ident, Listing, LoadId,
+    Maintenance, Outcome, Packer, Records, Result, SchemaId, Statement, StorageKey, StorageOps, StoredObject,
     TableEntry, TableId, TableInfo, TableManager, TableName, Ticket, Upload, Version,
 };
 
@@ -234,13 +234,14 @@ impl DataSource for Watched<Arc<dyn DataSource>> {
         self.watch.look("query columns", "", self.inner.query_columns(sql)).await
     }
 
-    async fn submit(&self, commit: &Commit) -> Result<Option<Ticket>> {
-        self.watch.look("submit", commit.table.id.name.as_str(), self.inner.submit(commit)).await
+    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
+        self.watch.look("submit", "", self.inner.submit(statement)).await
     }
 
-    async fn start(&self, commit: &Commit, ticket: &Ticket) -> Result<Effect> {
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        let Statement::Commit(commit) = statement else { unreachable!("only commits have tickets") };
         self.watch.log().tickets.push((commit.table.id.clone(), ticket.id.clone()));
-        self.watch.change("commit", commit.table.id.name.as_str(), self.inner.start(commit, ticket)).await
+        self.watch.change("commit", commit.table.id.name.as_str(), self.inner.start(statement, ticket)).await
     }
 
     async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {

@@ -141,7 +141,7 @@ async fn a_commit_is_settled_however_far_it_got() {
         scratch.run("CREATE TABLE t (id bigint)").await;
         let append = async |sql: &str| {
             let origin = Origin::Query { sql: sql.into(), columns: vec![Column::new("id", ColumnType::Int64)] };
-            let commit = commit(&scratch, origin, Change::Append).await;
+            let commit = Statement::Commit(Box::new(commit(&scratch, origin, Change::Append).await));
             (trino.submit(&commit).await.unwrap().unwrap(), commit)
         };
 
