@@ -76,7 +76,7 @@ def servers(needed: bool):
         return
     state, script = tempfile.mkdtemp(), ROOT / "scripts/servers"
     try:
-        subprocess.run([script, "start", state], check=True)
+        subprocess.run([script, "benchmark", state], check=True)
         words = shlex.split(Path(state, "env").read_text())
         os.environ.update(word.split("=", 1) for word in words if word != "export")
         yield
