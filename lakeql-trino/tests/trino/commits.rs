@@ -9,11 +9,12 @@ use lakeql_core::{
 };
 use lakeql_storage::ParquetSerializer;
 
-use crate::servers::{self, Scratch, array, assert_says, batch, lines, named, or_skip};
+use crate::servers::{self, Scratch, array, assert_says, batch, lines, named};
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_full_load_keeps_an_iceberg_definition_and_its_snapshots() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let options = "COMMENT 'all' WITH (format = 'ORC', partitioning = ARRAY['name', 'bucket(id, 2)'], sorted_by = ARRAY['id DESC'])";
     for (table, key, lake) in
         [("plain", "", scratch.by_insert()), ("strict", "NOT NULL COMMENT 'key'", scratch.by_storage())]
@@ -33,8 +34,9 @@ async fn a_full_load_keeps_an_iceberg_definition_and_its_snapshots() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn too_many_partitions_fill_a_new_table_and_leave_an_existing_one_unchanged() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let days = batch([("day", array(Date32Array::from_iter((0..120).map(Some).chain([None]))))]);
     let write = || scratch.by_insert().write("t", days.clone(), LoadStrategy::Append).partition_by("day:day");
     write().await.unwrap();
@@ -44,8 +46,9 @@ async fn too_many_partitions_fill_a_new_table_and_leave_an_existing_one_unchange
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_new_delta_table_takes_more_partitions_than_the_default_writers() {
-    let scratch = or_skip!(Scratch::new("delta").await);
+    let scratch = Scratch::new("delta").await;
     let days = batch([("day", array(Date32Array::from_iter_values(0..450)))]);
     let write = scratch.by_insert().write("t", days, LoadStrategy::Append);
     write.partition_by("day:year/day:month/day:day").await.unwrap();
@@ -53,8 +56,9 @@ async fn a_new_delta_table_takes_more_partitions_than_the_default_writers() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn nan_is_a_key_like_any_other() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let rows = |name: &str| {
         batch([
             ("k", array(Float64Array::from(vec![f64::NAN, 0.0]))),
@@ -68,8 +72,9 @@ async fn nan_is_a_key_like_any_other() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_query_runs_inside_the_engine_and_its_values_arrive_exactly_or_not_at_all() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let columns = "id integer NOT NULL, price decimal(5,2), at timestamp(6), tags array(row(a real, b varchar))";
     scratch.run(&format!("CREATE TABLE t ({columns})")).await;
     let write = |sql: &str, load| scratch.by_insert().write("t", Input::query(sql), load);
@@ -94,19 +99,21 @@ async fn a_query_runs_inside_the_engine_and_its_values_arrive_exactly_or_not_at_
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn an_ordered_query_is_numbered_in_its_order() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let query = Input::query("SELECT name FROM tpch.tiny.region ORDER BY name DESC");
     scratch.by_insert().write("t", query, LoadStrategy::Append).auto_increment("id").await.unwrap();
     assert_eq!(scratch.rows("SELECT id, name FROM t WHERE id IN (1, 5)").await, ["1|MIDDLE EAST", "5|AFRICA"]);
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn maintenance_compacts_and_names_the_minimum_retention() {
     for (catalog, minimum) in
-        [("iceberg", "iceberg.expire_snapshots_min_retention"), ("delta", "delta.vacuum_min_retention")]
+        [("iceberg_rest", "iceberg_rest.expire_snapshots_min_retention"), ("delta", "delta.vacuum_min_retention")]
     {
-        let scratch = or_skip!(Scratch::new(catalog).await);
+        let scratch = Scratch::new(catalog).await;
         for id in 0..3 {
             let row = batch([("id", array(Int64Array::from(vec![id])))]);
             scratch.by_insert().write("t", row, LoadStrategy::Append).await.unwrap();
@@ -118,12 +125,12 @@ async fn maintenance_compacts_and_names_the_minimum_retention() {
         assert_says(&scratch.by_insert().maintain("t", at_once).await.unwrap_err(), ErrorKind::Query, minimum);
         assert_eq!(files().await, ["3|1"]);
 
-        let mut config = or_skip!(servers::config(""));
+        let mut config = servers::config("");
         config.session_properties.insert(minimum.into(), "0s".into());
         let trino = lakeql_trino::Trino::new(config).unwrap();
         trino.maintain(&scratch.id("t"), at_once).await.unwrap();
         // Delta removes old files, and keeps its log.
-        assert_eq!(trino.history(&scratch.id("t")).await.unwrap().len() == 1, catalog == "iceberg");
+        assert_eq!(trino.history(&scratch.id("t")).await.unwrap().len() == 1, catalog == "iceberg_rest");
     }
 }
 
@@ -134,9 +141,10 @@ async fn commit(scratch: &Scratch, origin: Origin, change: Change) -> Commit {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_commit_is_settled_however_far_it_got() {
-    for catalog in ["iceberg", "delta"] {
-        let scratch = or_skip!(Scratch::new(catalog).await);
+    for catalog in ["iceberg_rest", "delta"] {
+        let scratch = Scratch::new(catalog).await;
         let (trino, table) = (&scratch.trino, scratch.id("t"));
         scratch.run("CREATE TABLE t (id bigint)").await;
         let append = async |sql: &str| {
@@ -179,9 +187,10 @@ async fn a_commit_is_settled_however_far_it_got() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_commit_fails_if_its_staged_files_are_gone() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
-    let (staging, storage) = (or_skip!(Scratch::new("hive").await), or_skip!(servers::storage()));
+    let scratch = Scratch::new("iceberg_rest").await;
+    let (staging, storage) = (Scratch::new("hive").await, servers::storage());
     scratch.run("CREATE TABLE t WITH (partitioning = ARRAY['name']) AS SELECT BIGINT '1' id, VARCHAR 'a' name").await;
     let (trino, id) = (&scratch.trino, staging.id("gone"));
     let columns = [Column::new("id", ColumnType::Int64), Column::new("name", ColumnType::Text)];
@@ -209,8 +218,9 @@ async fn a_commit_fails_if_its_staged_files_are_gone() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn what_the_engine_cannot_store_is_refused_with_the_cause() {
-    let (iceberg, delta) = (or_skip!(Scratch::new("iceberg").await), or_skip!(Scratch::new("delta").await));
+    let (iceberg, delta) = (Scratch::new("iceberg_hms").await, Scratch::new("delta").await);
     let write = |scratch: &Scratch, sql: &str| scratch.by_insert().write("t", Input::query(sql), LoadStrategy::Append);
     let field = write(&iceberg, r#"SELECT CAST(ROW(1) AS row("a-b" integer)) r"#).await;
     assert_says(&field.unwrap_err(), ErrorKind::Unsupported, "struct's field");
@@ -225,9 +235,10 @@ async fn what_the_engine_cannot_store_is_refused_with_the_cause() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn an_overwrite_replaces_the_null_partition_like_any_other() {
-    for catalog in ["iceberg", "delta"] {
-        let scratch = or_skip!(Scratch::new(catalog).await);
+    for catalog in ["iceberg_rest", "delta"] {
+        let scratch = Scratch::new(catalog).await;
         let old = "SELECT CAST(id AS bigint) id, CAST(name AS varchar) name FROM (VALUES (1, 'a'), (2, NULL), (3, 'c')) t(id, name)";
         scratch
             .run(&format!(

@@ -10,21 +10,17 @@ use lakeql_trino::Trino;
 
 use crate::servers;
 
-static TRINO: LazyLock<Option<Arc<Trino>>> =
-    LazyLock::new(|| Some(Arc::new(Trino::new(servers::config("")?).unwrap())));
+static TRINO: LazyLock<Arc<Trino>> = LazyLock::new(|| Arc::new(Trino::new(servers::config("")).unwrap()));
 
 fn insert(catalog: &str, index: usize, of: usize) -> Option<Kit> {
-    let kit = Kit::new(TRINO.clone()?, format!("{catalog}.kit")).select(|table| format!("SELECT * FROM {table}"));
+    let kit = Kit::new(TRINO.clone(), format!("{catalog}.kit")).select(|table| format!("SELECT * FROM {table}"));
     let kit = if catalog == "iceberg" { kit.plain_field_names() } else { kit };
     Some(kit.ascii_partitions().lease(Duration::from_secs(3)).effort(Effort::Share { index, of }))
 }
 
 fn storage(catalog: &str, index: usize, of: usize) -> Option<Kit> {
-    let kit = insert(catalog, index, of)?.storage(
-        servers::storage()?,
-        Arc::new(ParquetSerializer::default()),
-        TRINO.clone()?,
-    );
+    let kit =
+        insert(catalog, index, of)?.storage(servers::storage(), Arc::new(ParquetSerializer::default()), TRINO.clone());
     Some(if catalog == "hive" { kit } else { kit.staging_catalog("hive") })
 }
 

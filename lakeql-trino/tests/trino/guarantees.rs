@@ -3,7 +3,7 @@
 use lakeql_core::Guarantee::{Atomic, BriefGap, Incremental};
 use lakeql_core::{ErrorKind, Guarantee, Lake, LoadStrategy, Publish};
 
-use crate::servers::{Scratch, assert_says, named, or_skip};
+use crate::servers::{Scratch, assert_says, named};
 
 /// Writes to a table that exists, and compares each receipt. `None` stands for a refusal.
 async fn check(lake: Lake, partitioned: bool, full_load: Guarantee, append: Guarantee, keyed: Option<Guarantee>) {
@@ -23,25 +23,28 @@ async fn check(lake: Lake, partitioned: bool, full_load: Guarantee, append: Guar
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn iceberg_and_delta_are_atomic() {
-    for catalog in ["iceberg", "delta"] {
-        check(or_skip!(Scratch::new(catalog).await).by_insert(), true, Atomic, Atomic, Some(Atomic)).await;
+    for catalog in ["iceberg_rest", "delta"] {
+        check(Scratch::new(catalog).await.by_insert(), true, Atomic, Atomic, Some(Atomic)).await;
     }
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn hive_files_are_atomic_but_for_a_swap_or_a_partitioned_append() {
     for (publish, full_load) in [(Publish::View, Atomic), (Publish::Table, BriefGap)] {
         for (partitioned, append) in [(false, Atomic), (true, Incremental)] {
-            let lake = or_skip!(Scratch::new("hive").await).by_storage_with(|strategy| strategy.publish(publish));
+            let lake = Scratch::new("hive").await.by_storage_with(|strategy| strategy.publish(publish));
             check(lake, partitioned, full_load, append, None).await;
         }
     }
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn managed_hive_tables_and_other_catalogs_name_the_weaker_guarantees() {
     for catalog in ["hive", "memory"] {
-        check(or_skip!(Scratch::new(catalog).await).by_insert(), false, BriefGap, Incremental, None).await;
+        check(Scratch::new(catalog).await.by_insert(), false, BriefGap, Incremental, None).await;
     }
 }

@@ -4,11 +4,12 @@ use arrow::array::{Int64Array, StringArray, TimestampMicrosecondArray};
 use lakeql_core::{DataSource, ErrorKind, Guarantee, Input, LoadStrategy, Publish, SchemaMode, TableKind};
 use lakeql_trino::Trino;
 
-use crate::servers::{Scratch, array, assert_says, batch, config, named, or_skip, rows};
+use crate::servers::{Scratch, array, assert_says, batch, config, named, rows};
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_filter_on_the_view_reads_only_its_partition_and_finds_awkward_values() {
-    let scratch = or_skip!(Scratch::new("hive").await);
+    let scratch = Scratch::new("hive").await;
     let values = ["a/b", "a b", "a+b", "5%", "x=y", "why?", "é", ".."];
     let names: StringArray = values.into_iter().map(Some).chain([None]).collect();
     let months = TimestampMicrosecondArray::from_iter_values((0..9).map(|month| month * 31 * 86_400_000_000 + 1));
@@ -25,8 +26,9 @@ async fn a_filter_on_the_view_reads_only_its_partition_and_finds_awkward_values(
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn the_view_keeps_its_comments_through_a_full_load_and_a_new_column() {
-    let scratch = or_skip!(Scratch::new("hive").await);
+    let scratch = Scratch::new("hive").await;
     let lake = scratch.by_storage();
     lake.write("t", named(&[(1, "a")]), LoadStrategy::FullLoad).await.unwrap();
     scratch.run("COMMENT ON VIEW t IS 'it''s ours'").await;
@@ -44,8 +46,9 @@ async fn the_view_keeps_its_comments_through_a_full_load_and_a_new_column() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_plain_table_stays_one_until_it_is_converted() {
-    let scratch = or_skip!(Scratch::new("hive").await);
+    let scratch = Scratch::new("hive").await;
     for (id, publish, kind, guarantee) in [
         (1, Some(Publish::Table), TableKind::Table, None),
         (2, None, TableKind::Table, Some(Guarantee::BriefGap)),
@@ -62,8 +65,9 @@ async fn a_plain_table_stays_one_until_it_is_converted() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_refused_rename_leaves_the_table_and_no_staging() {
-    let scratch = or_skip!(Scratch::new("hive_no_rename").await);
+    let scratch = Scratch::new("hive_no_rename").await;
     scratch.by_insert().write("t", named(&[(1, "a")]), LoadStrategy::Append).await.unwrap();
     let error = scratch.by_insert().write("t", named(&[(2, "b")]), LoadStrategy::FullLoad).await.unwrap_err();
     assert_says(&error, ErrorKind::Auth, "renam");
@@ -72,8 +76,9 @@ async fn a_refused_rename_leaves_the_table_and_no_staging() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_swapped_table_keeps_its_format_buckets_and_comments() {
-    let scratch = or_skip!(Scratch::new("hive").await);
+    let scratch = Scratch::new("hive").await;
     let properties = "format = 'PARQUET', partitioned_by = ARRAY['name'], bucketed_by = ARRAY['id'], bucket_count = 2";
     scratch
         .run(&format!("CREATE TABLE t (id bigint COMMENT 'key', name varchar(3)) COMMENT 'all' WITH ({properties})"))
@@ -88,10 +93,11 @@ async fn a_swapped_table_keeps_its_format_buckets_and_comments() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_reader_keeps_access_through_a_full_load() {
     // The file metastore gives the admin role to the user `admin`.
-    let scratch = or_skip!(Scratch::with("hive_grants", |config| config.run_as = Some("admin".into())).await);
-    let mut reader = or_skip!(config(&format!("hive_grants/{}", scratch.schema.name)));
+    let scratch = Scratch::with("hive_grants", |config| config.run_as = Some("admin".into())).await;
+    let mut reader = config(&format!("hive_grants/{}", scratch.schema.name));
     reader.run_as = Some("reader".into());
     let reader = Trino::new(reader).unwrap();
     let plain = scratch.by_storage_with(|strategy| strategy.publish(Publish::Table));
@@ -106,8 +112,9 @@ async fn a_reader_keeps_access_through_a_full_load() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_swap_is_refused_where_the_grants_cannot_be_seen() {
-    let scratch = or_skip!(Scratch::new("hive_grants").await);
+    let scratch = Scratch::new("hive_grants").await;
     scratch.by_insert().write("t", named(&[(1, "a")]), LoadStrategy::Append).await.unwrap();
     let error = scratch.by_insert().write("t", named(&[(2, "b")]), LoadStrategy::FullLoad).await.unwrap_err();
     assert_says(&error, ErrorKind::Auth, "admin role");
@@ -115,8 +122,9 @@ async fn a_swap_is_refused_where_the_grants_cannot_be_seen() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_value_that_the_format_would_change_is_refused() {
-    let scratch = or_skip!(Scratch::new("hive").await);
+    let scratch = Scratch::new("hive").await;
     let write = |table, sql: &str| scratch.by_insert().write(table, Input::query(sql), LoadStrategy::Append);
     // The test server's zone skipped the second of these.
     let (late_1969, skipped) = ("TIMESTAMP '1969-12-31 23:59:59.999'", "TIMESTAMP '1950-05-07 00:30:00.000'");

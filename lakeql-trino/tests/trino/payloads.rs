@@ -4,7 +4,7 @@ use arrow::array::{Float32Array, Int64Array, RecordBatch, StringArray, Timestamp
 use lakeql_core::{Column, ColumnType, DataSource, ErrorKind, LoadStrategy, PayloadBody};
 use lakeql_trino::{Trino, TrinoConfig};
 
-use crate::servers::{Scratch, array, assert_says, batch, lines, or_skip};
+use crate::servers::{Scratch, array, assert_says, batch, lines};
 
 fn texts(texts: impl IntoIterator<Item = Option<String>>) -> RecordBatch {
     let texts: StringArray = texts.into_iter().collect();
@@ -30,8 +30,9 @@ fn payloads_are_full_and_never_too_long() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn rows_are_split_by_their_rendered_size() {
-    let scratch = or_skip!(Scratch::new("memory").await);
+    let scratch = Scratch::new("memory").await;
     let long = (0..600).map(|row| Some(format!("{row:'>2000}")));
     let emoji = (0..600).map(|row| Some(format!("{row:😀>1000}")));
     let repeated = (0..3000).map(|row| (row % 5 > 0).then(|| format!("it's \\ {}", row % 7)));
@@ -42,8 +43,9 @@ async fn rows_are_split_by_their_rendered_size() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn repeated_texts_travel_once() {
-    let scratch = or_skip!(Scratch::new("memory").await);
+    let scratch = Scratch::new("memory").await;
     let rows = texts((0..2000).map(|row| (row % 5 > 0).then(|| format!("{:'>100}", row % 7))));
     let receipt = scratch.by_insert().write("t", rows.clone(), LoadStrategy::Append).await.unwrap();
     assert!(receipt.bytes < 30_000, "{}", receipt.bytes);
@@ -51,8 +53,9 @@ async fn repeated_texts_travel_once() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_row_that_fits_no_statement_is_named_and_loads_by_storage() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let rows = texts(["a".into(), "b".into(), "x".repeat(1_100_000)].map(Some));
     let error = scratch.by_insert().write("t", rows.clone(), LoadStrategy::Append).await.unwrap_err();
     assert_says(&error, ErrorKind::Input, "row 3 ");
@@ -64,8 +67,9 @@ async fn a_row_that_fits_no_statement_is_named_and_loads_by_storage() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn five_hundred_columns_are_written_and_a_merge_that_trino_cannot_compile_says_so() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_rest").await;
     let wide = |ids: [i64; 2], shift: i64| {
         let column = |at: i64| match at % 10 {
             0 => array(Int64Array::from_iter_values(ids)),

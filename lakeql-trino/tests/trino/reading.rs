@@ -6,15 +6,16 @@ use futures::TryStreamExt;
 use lakeql_core::{Column, DataSource, ErrorKind, Ident, SqlOutput, Statement, TableKind};
 use lakeql_trino::Trino;
 
-use crate::servers::{Scratch, assert_says, config, lines, or_skip};
+use crate::servers::{Scratch, assert_says, config, lines};
 
-fn tpch() -> Option<Trino> {
-    Some(Trino::new(config("tpch/tiny")?).unwrap())
+fn tpch() -> Trino {
+    Trino::new(config("tpch/tiny")).unwrap()
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn every_type_is_read_exactly() {
-    let trino = or_skip!(tpch());
+    let trino = tpch();
     let cases = [
         ("true", "boolean", "true"),
         ("TINYINT '-128'", "tinyint", "-128"),
@@ -63,8 +64,9 @@ async fn every_type_is_read_exactly() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_value_that_cannot_be_read_exactly_is_an_error_with_a_remedy() {
-    let trino = or_skip!(tpch());
+    let trino = tpch();
     for (value, remedy) in [
         ("TIMESTAMP '2024-01-01 00:00:00.000000000001'", "fewer digits"),
         ("TIMESTAMP '2024-10-27 02:30:00 Europe/Berlin'", "AT TIME ZONE 'UTC'"),
@@ -77,8 +79,9 @@ async fn a_value_that_cannot_be_read_exactly_is_an_error_with_a_remedy() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_large_result_streams_whole_and_in_order_and_an_empty_one_has_its_columns() {
-    let trino = or_skip!(tpch());
+    let trino = tpch();
     let query = "SELECT orderkey * 8 + linenumber, comment FROM lineitem ORDER BY 1";
     let batches: Vec<_> = trino.query(query).await.unwrap().try_collect().await.unwrap();
     let keys: Vec<_> = batches.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values()).collect();
@@ -89,8 +92,9 @@ async fn a_large_result_streams_whole_and_in_order_and_an_empty_one_has_its_colu
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn tables_and_views_are_listed_and_described() {
-    let scratch = or_skip!(Scratch::new("iceberg").await);
+    let scratch = Scratch::new("iceberg_hms").await;
     let trino = &scratch.trino;
     scratch
         .run(
@@ -102,7 +106,7 @@ async fn tables_and_views_are_listed_and_described() {
     scratch.run("CREATE VIEW axb COMMENT 'a view' AS SELECT DATE '2024-01-01' d").await;
     assert!(matches!(scratch.run(r#"INSERT INTO "a_""b" ("select") VALUES 1, 2"#).await, SqlOutput::Done(Some(2))));
 
-    assert!(trino.catalogs().await.unwrap().contains(&Ident::new("iceberg")));
+    assert!(trino.catalogs().await.unwrap().contains(&Ident::new("iceberg_rest")));
     assert!(trino.schemas(None).await.unwrap().contains(&scratch.schema));
     let listed = trino.tables(&scratch.schema, "").await.unwrap();
     assert_eq!(listed.iter().map(|entry| entry.kind).collect::<Vec<_>>(), [TableKind::Table, TableKind::View]);
@@ -128,14 +132,15 @@ async fn tables_and_views_are_listed_and_described() {
         assert_eq!(trino.describe(&trino.resolve(&missing.parse().unwrap()).unwrap()).await.unwrap(), None);
     }
     let elsewhere = trino.resolve(&"icberg.a.b".parse().unwrap()).unwrap();
-    assert_says(&trino.describe(&elsewhere).await.unwrap_err(), ErrorKind::Config, "iceberg");
+    assert_says(&trino.describe(&elsewhere).await.unwrap_err(), ErrorKind::Config, "iceberg_rest");
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_long_note_comes_back_exactly() {
     let text = "it's \"é\" \\ 😀\0\r\n ".repeat(4000);
     for catalog in ["hive", "iceberg", "delta", "memory"] {
-        let scratch = or_skip!(Scratch::new(catalog).await);
+        let scratch = Scratch::new(catalog).await;
         let (trino, name) = (&scratch.trino, scratch.id("note"));
         let put = Statement::PutNote { name: name.clone(), text: text.clone() };
         trino.execute(&put).await.unwrap();

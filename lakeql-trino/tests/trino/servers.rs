@@ -1,6 +1,5 @@
 //! The real servers, and a scratch schema on them.
 
-use std::io::Write as _;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -10,36 +9,17 @@ use lakeql_storage::{ParquetSerializer, Storage, StorageOptions};
 use lakeql_trino::{Trino, TrinoConfig};
 use trino_rust_client::{Client, ClientBuilder};
 
-/// The value of an `Option` that needs the servers; without them, the test ends.
-macro_rules! or_skip {
-    ($option:expr) => {
-        match $option {
-            Some(value) => value,
-            None => return $crate::servers::say_skipped(),
-        }
-    };
-}
-pub(crate) use or_skip;
-
-pub fn say_skipped() {
-    // The test harness would swallow `eprintln!`.
-    let test = std::thread::current();
-    _ = writeln!(std::io::stderr(), "SKIPPED {}: it needs scripts/servers", test.name().unwrap_or_default());
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: this test needs scripts/servers"))
 }
 
-pub fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok();
-    assert!(value.is_some() || std::env::var("CI").as_deref() != Ok("true"), "{name} must be set under CI");
-    value
+pub fn config(path: &str) -> TrinoConfig {
+    TrinoConfig::from_url(&format!("{}/{path}", variable("LAKEQL_TEST_TRINO"))).unwrap()
 }
 
-pub fn config(path: &str) -> Option<TrinoConfig> {
-    Some(TrinoConfig::from_url(&format!("{}/{path}", variable("LAKEQL_TEST_TRINO")?)).unwrap())
-}
-
-pub fn storage() -> Option<Arc<Storage>> {
-    let base = format!("{}/trino-tests", variable("LAKEQL_TEST_STORAGE")?);
-    Some(Arc::new(Storage::open(&base, &StorageOptions::from_env()).unwrap()))
+pub fn storage() -> Arc<Storage> {
+    let base = format!("{}/trino-tests", variable("LAKEQL_TEST_STORAGE"));
+    Arc::new(Storage::open(&base, &StorageOptions::from_env()).unwrap())
 }
 
 /// A new schema, which is the default one of its connection.
@@ -50,21 +30,21 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub async fn new(catalog: &str) -> Option<Self> {
+    pub async fn new(catalog: &str) -> Self {
         Self::with(catalog, |_| ()).await
     }
 
-    pub async fn with(catalog: &str, configure: impl FnOnce(&mut TrinoConfig)) -> Option<Self> {
+    pub async fn with(catalog: &str, configure: impl FnOnce(&mut TrinoConfig)) -> Self {
         let schema = SchemaId { catalog: Some(catalog.into()), name: format!("test_{:08x}", fastrand::u32(..)).into() };
-        let mut config = config(&format!("{catalog}/{}", schema.name))?;
+        let mut config = config(&format!("{catalog}/{}", schema.name));
         configure(&mut config);
-        let scratch = Self { trino: Arc::new(Trino::new(config).unwrap()), schema, storage: storage()? };
+        let scratch = Self { trino: Arc::new(Trino::new(config).unwrap()), schema, storage: storage() };
         if catalog == "hive_grants" {
             scratch.create_as_admin().await;
         } else {
             scratch.run(&format!("CREATE SCHEMA {}", scratch.schema)).await;
         }
-        Some(scratch)
+        scratch
     }
 
     /// Under `sql-standard` security only the admin role creates schemas, and a role needs a lasting session.
