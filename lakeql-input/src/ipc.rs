@@ -15,8 +15,14 @@ use crate::source::{Cursor, Source};
 pub(crate) fn open(source: Arc<Source>, progress: ReadProgress) -> Result<Records> {
     let cursor = source.cursor()?;
     let is_file = array(&cursor, 0) == Some(*b"ARROW1");
-    let sound = if is_file { check_file(&cursor) } else { check_stream(&cursor) };
-    sound.ok_or_else(|| source.failed("it is not whole Arrow data; it may be corrupt or cut short"))?;
+    match if is_file { check_file(&cursor).map(|()| End::Marked) } else { check_stream(&cursor) } {
+        Some(End::Marked) => {}
+        Some(End::Unmarked) => {
+            let why = "the Arrow stream has no end marker, so it may be cut short";
+            return Err(source.failed(why).advise("Have its writer finish, and close the stream"));
+        }
+        None => return Err(source.failed("it is not whole Arrow data; it may be corrupt or cut short")),
+    }
 
     let reader = move |cursor| {
         Ok::<Box<dyn RecordBatchReader>, Error>(match is_file {
@@ -30,6 +36,12 @@ pub(crate) fn open(source: Arc<Source>, progress: ReadProgress) -> Result<Record
         guarded(|| reader(cursor)?.try_for_each(|batch| send(batch?))).map_err(|error| source.failed(error))
     });
     Ok(Records::from_stream(schema, batches))
+}
+
+/// How sound data ends. Arrow's reader takes a stream that stops between two batches for whole.
+enum End {
+    Marked,
+    Unmarked,
 }
 
 // Arrow's readers allocate whatever length a file claims, and a failed allocation ends the process.
@@ -48,16 +60,16 @@ fn check_file(cursor: &Cursor) -> Option<()> {
     Some(())
 }
 
-fn check_stream(cursor: &Cursor) -> Option<()> {
+fn check_stream(cursor: &Cursor) -> Option<End> {
     let mut at = 0;
     while at < cursor.size {
         // Batches after an end mark would be passed over.
         if message_start(cursor, at)? == (cursor.size, 0) {
-            break;
+            return Some(End::Marked);
         }
         at = check_message(cursor, at)?.1;
     }
-    Some(())
+    Some(End::Unmarked)
 }
 
 /// Where a message's metadata is, and its length.

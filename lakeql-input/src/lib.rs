@@ -15,6 +15,7 @@ mod paths;
 mod progress;
 mod rejects;
 mod source;
+mod stamp;
 mod text;
 
 pub use crate::files::Files;

@@ -1,8 +1,8 @@
 //! One input file: its format, and its bytes from beneath any compression.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,33 +11,39 @@ use lakeql_core::{Error, Result};
 use crate::format::foreign;
 use crate::partitions::PartitionValues;
 use crate::paths::{Listed, shown, unreadable};
+use crate::stamp::Stamp;
 use crate::{Format, ReadProgress};
 
 const SNIFFED_BYTES: u64 = 1024;
-const PACKED_BUFFER: usize = 128 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Source {
     /// For messages.
     pub name: String,
     pub format: Format,
-    /// Its bytes on disk. What is appended later is not read, so that every pass sees the same rows.
+    /// Its bytes on disk.
     pub size: u64,
     pub partitions: PartitionValues,
     path: PathBuf,
+    /// The version that every pass must see, unless there is a copy.
+    stamp: Option<Stamp>,
     /// A nameless copy, for input that cannot be read twice or out of order.
     copy: Option<Arc<File>>,
 }
 
 impl Source {
     pub fn new(Listed { path, partitions }: Listed, format: Option<Format>) -> Result<Self> {
-        let mut source = Self { name: shown(&path), format: Format::Csv, size: 0, partitions, path, copy: None };
+        let mut source =
+            Self { name: shown(&path), format: Format::Csv, size: 0, partitions, path, stamp: None, copy: None };
         if source.path == *"-" {
-            source.copy_from(io::stdin().lock())?;
+            source.copy_standard_input()?;
         } else {
             let file = File::open(&source.path).map_err(|error| source.failed(error))?;
             match file.metadata().map_err(|error| source.failed(error))? {
-                metadata if metadata.is_file() => source.size = metadata.len(),
+                metadata if metadata.is_file() => {
+                    (source.size, source.stamp) = (metadata.len(), Some(Stamp::of(&metadata)))
+                }
                 _ => source.copy_from(file)?,
             }
         }
@@ -66,7 +72,8 @@ impl Source {
             Some(copy) => copy.clone(),
             None => Arc::new(File::open(&self.path).map_err(|error| self.failed(error))?),
         };
-        Ok(Cursor { file, at: 0, size: self.size, progress: None })
+        self.stamp.map_or(Ok(()), |stamp| stamp.check(file.metadata())).map_err(|error| self.failed(error))?;
+        Ok(Cursor { file, stamp: self.stamp, at: 0, size: self.size, progress: None })
     }
 
     pub fn failed(&self, why: impl Display) -> Error {
@@ -80,7 +87,7 @@ impl Source {
         let cursor = cursor.counted_in(progress);
         Ok(match start[..] {
             [0x1F, 0x8B, ..] => {
-                (Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(PACKED_BUFFER, cursor))), true)
+                (Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, cursor))), true)
             }
             [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => {
                 (Box::new(zstd::Decoder::new(cursor).map_err(|error| self.failed(error))?), true)
@@ -89,12 +96,33 @@ impl Source {
         })
     }
 
-    fn copy_from(&mut self, mut bytes: impl Read) -> Result<()> {
-        let copied = tempfile::tempfile().and_then(|mut copy| Ok((io::copy(&mut bytes, &mut copy)?, copy)));
-        let (size, copy) = copied.map_err(|error| {
-            self.failed(format_args!("copying it to {} failed: {error}", shown(&std::env::temp_dir())))
-        })?;
-        (self.size, self.copy) = (size, Some(Arc::new(copy)));
+    fn copy_standard_input(&mut self) -> Result<()> {
+        let metadata = || fs::metadata("/dev/stdin");
+        let redirected = metadata().ok().filter(fs::Metadata::is_file).map(|file| Stamp::of(&file));
+        self.copy_from(io::stdin().lock())?;
+        redirected.map_or(Ok(()), |stamp| stamp.check(metadata())).map_err(|error| self.failed(error))
+    }
+
+    fn copy_from(&mut self, bytes: impl Read) -> Result<()> {
+        let no_room = |error: io::Error| {
+            let folder = shown(&std::env::temp_dir());
+            Error::input(format!("cannot copy {} to the temporary folder {folder}: {error}", self.name))
+                .advise("Set TMPDIR to a writable folder with room for it")
+        };
+        let (mut copy, mut size) = (tempfile::tempfile().map_err(no_room)?, 0);
+        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
+        // Not `io::copy`, whose error does not say which side failed.
+        loop {
+            let length = match bytes.fill_buf() {
+                Ok([]) => break,
+                Ok(piece) => copy.write_all(piece).map(|()| piece.len()).map_err(no_room)?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+                Err(error) => return Err(self.failed(error)),
+            };
+            bytes.consume(length);
+            size += length as u64;
+        }
+        (self.size, self.stamp, self.copy) = (size, None, Some(Arc::new(copy)));
         Ok(())
     }
 }
@@ -103,6 +131,7 @@ impl Source {
 #[derive(Debug, Clone)]
 pub(crate) struct Cursor {
     file: Arc<File>,
+    stamp: Option<Stamp>,
     at: u64,
     pub size: u64,
     progress: Option<ReadProgress>,
@@ -134,6 +163,8 @@ impl Read for Cursor {
         let count = std::os::unix::fs::FileExt::read_at(&*self.file, &mut buffer[..wanted], self.at)?;
         #[cfg(windows)]
         let count = std::os::windows::fs::FileExt::seek_read(&*self.file, &mut buffer[..wanted], self.at)?;
+        // After every read, so that no byte of another version reaches a decoder.
+        self.stamp.map_or(Ok(()), |stamp| stamp.check(self.file.metadata()))?;
         if count == 0 && wanted > 0 {
             return Err(io::Error::other("it became shorter while it was read"));
         }

@@ -165,3 +165,23 @@ fn copy_works_within_a_source_and_between_two() {
     assert_eq!(lake.ok("sql `SELECT sum(id) AS n FROM u` --source ./other --format csv"), "n\n30\n");
     assert_eq!(lake.rows("SELECT count(*) FROM sales.t"), ["2"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_temporary_folder_that_is_missing_or_full_is_named() {
+    let lake = Workspace::embedded();
+    lake.save("a.csv", &format!("id\n{}", "1\n".repeat(10_000)));
+    std::fs::create_dir(lake.path("small")).unwrap();
+    for (folder, limit) in [("missing", "unlimited"), ("small", "1")] {
+        // A limit on the size of a file stands in for a full disk.
+        let line = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$0\" write - --table t --mode append <a.csv");
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_lakeql")]).current_dir(lake.path(""));
+        let output = shell.env_clear().env("TMPDIR", lake.path(folder)).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{said}");
+        let named = format!("standard input to the temporary folder {}", lake.path(folder).display());
+        assert!(said.contains(&named) && said.contains("Set TMPDIR"), "{said}");
+    }
+    assert_eq!(lake.files(""), ["a.csv"]);
+}

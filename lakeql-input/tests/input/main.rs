@@ -1,5 +1,6 @@
 //! Files on disk, read as a write reads them.
 
+mod changing;
 mod csv;
 mod inference;
 mod json;

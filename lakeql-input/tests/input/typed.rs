@@ -11,7 +11,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use crate::*;
 
-fn sample(rows: i32) -> RecordBatch {
+pub fn sample(rows: i32) -> RecordBatch {
     let names = DictionaryArray::<Int32Type>::from_iter((0..rows).map(|row| ["a", "b"].get(row as usize % 3).copied()));
     let lists = ListArray::from_iter_primitive::<Int32Type, _, _>((0..rows).map(|row| Some([Some(row), None])));
     let columns: [ArrayRef; 3] = [Arc::new(Int32Array::from_iter_values(0..rows)), Arc::new(names), Arc::new(lists)];
@@ -25,7 +25,7 @@ pub fn parquet(batch: &RecordBatch) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
-fn encodings(batch: &RecordBatch) -> [Vec<u8>; 3] {
+pub fn encodings(batch: &RecordBatch) -> [Vec<u8>; 3] {
     let mut file = FileWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
     let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
     file.write(batch).and(stream.write(batch)).unwrap();
@@ -113,6 +113,20 @@ fn a_damaged_file_gives_rows_or_an_error_that_names_it() {
             }
         }
     }
+}
+
+#[test]
+fn an_arrow_stream_that_is_cut_between_batches_is_refused() {
+    let batch = sample(3);
+    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
+    for _ in 0..3 {
+        let cut = stream.get_ref();
+        for bytes in [cut.clone(), zstd::encode_all(&cut[..], 1).unwrap()] {
+            assert_has(&load("a.arrows", bytes), &["a.arrows", "no end marker"]);
+        }
+        stream.write(&batch).unwrap();
+    }
+    assert_eq!(load("a.arrows", stream.into_inner().unwrap()).lines().count(), 1 + 9);
 }
 
 #[test]
