@@ -114,15 +114,19 @@ fn every_type_is_copied_into_the_embedded_lake() {
     Setup::copies_every_type(Workspace::embedded(), "");
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn every_type_is_copied_into_iceberg_by_insert() {
-    let Some(workspace) = Workspace::trino("iceberg") else { return };
+    let workspace = Workspace::trino("iceberg_rest");
     Setup::copies_every_type(workspace, "--strategy insert");
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn every_type_is_copied_into_iceberg_through_storage() {
-    let Some(workspace) = Workspace::trino("iceberg") else { return };
+    let workspace = Workspace::trino("iceberg_rest");
     let storage = std::env::var("LAKEQL_TEST_STORAGE").unwrap();
     Setup::copies_every_type(workspace, &format!("--storage {storage}/$S --staging-catalog hive"));
 }

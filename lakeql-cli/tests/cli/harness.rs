@@ -20,19 +20,15 @@ impl Workspace {
         Self { folder: TempDir::new().unwrap(), variables: Vec::new(), schema: "sales".into() }
     }
 
-    /// On a new schema of a catalog of the test server, or `None` if there is no server.
-    pub fn trino(catalog: &str) -> Option<Self> {
-        let server = std::env::var("LAKEQL_TEST_TRINO").ok().filter(|_| cfg!(feature = "trino"));
-        let Some(server) = server else {
-            assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "LAKEQL_TEST_TRINO is not set");
-            eprintln!("SKIPPED: this test needs LAKEQL_TEST_TRINO");
-            return None;
-        };
+    /// On a new schema of a catalog of the test server.
+    #[cfg(feature = "trino")]
+    pub fn trino(catalog: &str) -> Self {
+        let server = std::env::var("LAKEQL_TEST_TRINO").expect("LAKEQL_TEST_TRINO is not set; see scripts/servers");
         let mut workspace = Self::embedded();
         workspace.schema = format!("cli_{}", uuid::Uuid::new_v4().simple());
         workspace.variables.extend(std::env::vars().filter(|(name, _)| name.starts_with("AWS_")));
         workspace.variables.push(("LAKEQL_SOURCE".into(), format!("{server}/{catalog}")));
-        Some(workspace)
+        workspace
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -49,9 +49,11 @@ fn eight_first_appends_lose_no_row_in_the_embedded_lake() {
     eight_first_appends_lose_no_row(&Workspace::embedded());
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn eight_first_appends_lose_no_row_in_iceberg() {
-    Workspace::trino("iceberg").inspect(eight_first_appends_lose_no_row);
+    eight_first_appends_lose_no_row(&Workspace::trino("iceberg_rest"));
 }
 
 #[test]
@@ -59,7 +61,9 @@ fn four_keyed_writers_repeat_no_key_or_number_in_the_embedded_lake() {
     four_keyed_writers_repeat_no_key_or_number(&Workspace::embedded());
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn four_keyed_writers_repeat_no_key_or_number_in_iceberg() {
-    Workspace::trino("iceberg").inspect(four_keyed_writers_repeat_no_key_or_number);
+    four_keyed_writers_repeat_no_key_or_number(&Workspace::trino("iceberg_rest"));
 }

@@ -63,9 +63,11 @@ fn a_query_whose_reader_has_stalled_stops() {
     assert!(stop("INT", query).stderr.contains("signal"));
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn a_stopped_query_is_cancelled_on_trino() {
-    let Some(trino) = Workspace::trino("tpch") else { return };
+    let trino = Workspace::trino("tpch");
     let query = trino.start("sql `SELECT sum(quantity) AS $S FROM sf1000.lineitem`");
     let state = || trino.rows("SELECT state, error_code FROM system.runtime.queries WHERE query LIKE 'SELECT sum%$S%'");
     wait_until("the query runs", || state() == ["RUNNING,"]);
@@ -73,9 +75,11 @@ fn a_stopped_query_is_cancelled_on_trino() {
     assert_eq!(state(), ["FAILED,USER_CANCELED"]);
 }
 
+#[cfg(feature = "trino")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn a_stopped_write_drops_its_staging_on_trino() {
-    let Some(trino) = Workspace::trino("memory") else { return };
+    let trino = Workspace::trino("memory");
     let write = trino.start(&format!("copy --from ./other --query `{ENDLESS}` --table $S.t --mode append --json"));
     let tables = || trino.rows("SELECT table_name FROM information_schema.tables WHERE table_schema = '$S'");
     wait_until("there is a staging table", || !tables().is_empty());

@@ -9,8 +9,9 @@ fn storage() -> String {
 }
 
 #[test]
+#[ignore = "needs scripts/servers"]
 fn a_storage_url_chooses_the_strategy_for_iceberg() {
-    let Some(trino) = Workspace::trino("iceberg") else { return };
+    let trino = Workspace::trino("iceberg_rest");
     trino.save("a.csv", "id,price\n1,0.10\n");
     let write = "write a.csv --table $S.t --mode append --type price=decimal(9,2)";
     assert!(trino.ok(&format!("{write} --dry-run")).contains("CREATE TABLE"));
@@ -23,8 +24,9 @@ fn a_storage_url_chooses_the_strategy_for_iceberg() {
 }
 
 #[test]
+#[ignore = "needs scripts/servers"]
 fn a_hive_table_is_published_as_asked_and_dropped_whole() {
-    let Some(trino) = Workspace::trino("hive") else { return };
+    let trino = Workspace::trino("hive");
     trino.save("a.csv", "id\n1\n");
     trino.ok(&format!("write a.csv --table $S.v --mode full_load {}", storage()));
     trino.ok(&format!("write a.csv --table $S.t --mode full_load --publish table {}", storage()));
@@ -40,8 +42,9 @@ fn a_hive_table_is_published_as_asked_and_dropped_whole() {
 }
 
 #[test]
+#[ignore = "needs scripts/servers"]
 fn a_named_source_signs_in_over_tls_logs_no_secret_and_stays_read_only() {
-    let Some(trino) = Workspace::trino("memory") else { return };
+    let trino = Workspace::trino("memory");
     for (key, variable) in [("password", "LAKEQL_TEST_PASSWORD"), ("jwt", "LAKEQL_TEST_JWT")] {
         let (url, ca) = (var("LAKEQL_TEST_TRINO_TLS").unwrap(), var("LAKEQL_TEST_CA").unwrap());
         let settings = format!("url = '{url}/memory'\nca_certificate = '{ca}'\n{key} = '${{SECRET}}'");
@@ -60,8 +63,9 @@ fn a_named_source_signs_in_over_tls_logs_no_secret_and_stays_read_only() {
 
 #[cfg(feature = "delta")]
 #[test]
+#[ignore = "needs scripts/servers"]
 fn trino_reads_a_table_of_the_embedded_lake() {
-    let Some(trino) = Workspace::trino("delta") else { return };
+    let trino = Workspace::trino("delta");
     let lake = format!("{}/embedded", var("LAKEQL_TEST_STORAGE").unwrap());
     let embedded = |line: &str| trino.ok(&format!("{line} --source {lake}"));
     embedded(

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use lakeql_fabric::FabricConfig;
 
 use crate::{open, texts};
@@ -22,12 +20,10 @@ const VALUES: &[(&str, &str)] = &[
 ];
 
 #[tokio::test]
+#[ignore = "needs a Fabric warehouse"]
 async fn a_live_warehouse_gives_exact_values_and_its_catalog() {
-    let Some(url) = std::env::var("LAKEQL_TEST_FABRIC").ok().filter(|url| !url.is_empty()) else {
-        // The test harness would hide `eprintln!`.
-        let skipped = "SKIPPED: the live Fabric test. Set LAKEQL_TEST_FABRIC=fabric://host/warehouse and credentials.";
-        return writeln!(std::io::stderr(), "{skipped}").unwrap();
-    };
+    let url =
+        std::env::var("LAKEQL_TEST_FABRIC").expect("set LAKEQL_TEST_FABRIC=fabric://host/warehouse, and credentials");
     let lake = open(FabricConfig::from_url(&url).unwrap());
     for (expression, text) in VALUES {
         let batch = lake.query(&format!("SELECT {expression}")).await.unwrap().into_batch().await.unwrap();

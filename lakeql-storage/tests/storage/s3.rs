@@ -11,14 +11,11 @@ use lakeql_storage::{Storage, StorageOptions};
 
 use crate::objects::{keeps_the_contract, key, large, start};
 
-/// The URL of a new folder on the server, if there is one.
-fn new_base() -> Option<String> {
-    let base = var("LAKEQL_TEST_STORAGE").ok().filter(|_| var("AWS_ENDPOINT").is_ok());
-    if base.is_none() {
-        assert!(var("CI").as_deref() != Ok("true"), "LAKEQL_TEST_STORAGE and AWS_ENDPOINT must be set under CI");
-        eprintln!("SKIPPED: LAKEQL_TEST_STORAGE and AWS_ENDPOINT name no S3 server");
-    }
-    Some(format!("{}/storage-tests/{}", base?, fastrand::u64(..)))
+/// The URL of a new folder on the server. Without an endpoint, requests would go to AWS.
+fn new_base() -> String {
+    let base = var("AWS_ENDPOINT").and(var("LAKEQL_TEST_STORAGE"));
+    let base = base.expect("LAKEQL_TEST_STORAGE and AWS_ENDPOINT are not set; see scripts/servers");
+    format!("{base}/storage-tests/{}", fastrand::u64(..))
 }
 
 /// The store's client cannot list unfinished uploads, so this asks the server itself.
@@ -36,14 +33,16 @@ async fn has_unfinished_upload(storage: &Storage, path: &str) -> bool {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn s3_keeps_the_contract() {
-    let Some(base) = new_base() else { return };
+    let base = new_base();
     keeps_the_contract(&Storage::open(&base, &StorageOptions::from_env()).unwrap()).await;
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn an_upload_that_is_aborted_or_dropped_leaves_no_parts() {
-    let Some(base) = new_base() else { return };
+    let base = new_base();
     let storage = Storage::open(&base, &StorageOptions::from_env()).unwrap();
     let (aborted, dropped) = (start(&storage, "aborted", &large()).await, start(&storage, "dropped", &large()).await);
     assert!(has_unfinished_upload(&storage, "aborted").await && has_unfinished_upload(&storage, "dropped").await);
@@ -60,8 +59,9 @@ async fn an_upload_that_is_aborted_or_dropped_leaves_no_parts() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_wrong_secret_is_an_auth_error_that_does_not_hold_it() {
-    let Some(base) = new_base() else { return };
+    let base = new_base();
     let storage =
         Storage::open(&base, &StorageOptions::from_env().set("aws_secret_access_key", "not-the-secret")).unwrap();
     let mut multipart = storage.upload(&key("large")).await.unwrap();
@@ -79,9 +79,10 @@ async fn a_wrong_secret_is_an_auth_error_that_does_not_hold_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_missing_bucket_is_an_error_and_not_an_empty_folder() {
-    let Some(_) = new_base() else { return };
-    let storage = Storage::open("s3://lakeql-no-such-bucket/t", &StorageOptions::from_env()).unwrap();
+    let base = new_base().replacen("://", "://lakeql-no-such-", 1);
+    let storage = Storage::open(&base, &StorageOptions::from_env()).unwrap();
     let error = storage.list(&key("")).await.unwrap_err();
     assert!(error.message().contains("NoSuchBucket") && !error.is_retryable(), "{error}");
 }
