@@ -21,7 +21,7 @@ conda_install() {
 install() {
   local wanted="${conda_packages[*]} ${python_packages[*]}"
   [ "$(cat "$prefix/installed" 2>/dev/null)" != "$wanted" ] || return 0
-  echo "Installing the test servers into $prefix (about 2.5 GB)" >&2
+  echo "Installing the test servers into $prefix (about 2 GB)" >&2
   conda_install "$prefix" "${conda_packages[@]}"
   "$prefix/bin/uv" pip install --quiet --no-cache --python "$prefix/bin/python" "${python_packages[@]}"
   echo "$wanted" >"$prefix/installed"
