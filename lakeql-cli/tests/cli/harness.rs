@@ -31,6 +31,18 @@ impl Workspace {
         workspace
     }
 
+    /// Makes the Trino catalog a named source with these write settings.
+    #[cfg(feature = "trino")]
+    pub fn with_write_settings(mut self, settings: &str) -> Self {
+        let (_, source) = self.variables.iter_mut().find(|(name, _)| name == "LAKEQL_SOURCE").unwrap();
+        let url = std::mem::replace(source, "test".into());
+        self.save(
+            "lakeql.toml",
+            &format!("[sources.test]\nurl = '{url}'\naccess = 'read_write'\n[sources.test.write]\n{settings}"),
+        );
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -45,17 +57,7 @@ impl Workspace {
 
     /// Every file below a folder, as sorted paths from it.
     pub fn files(&self, folder: &str) -> Vec<String> {
-        fn below(path: &Path) -> Vec<PathBuf> {
-            match std::fs::read_dir(path) {
-                Ok(entries) => entries.flatten().flat_map(|entry| below(&entry.path())).collect(),
-                Err(_) => Vec::from_iter(path.is_file().then(|| path.into())),
-            }
-        }
-        let root = self.path(folder);
-        let mut files: Vec<_> =
-            below(&root).iter().map(|f| f.strip_prefix(&root).unwrap().display().to_string()).collect();
-        files.sort();
-        files
+        files_below(&self.path(folder))
     }
 
     /// The binary with these words as arguments; what stands between backticks is one word.
@@ -95,6 +97,35 @@ impl Workspace {
     #[track_caller]
     pub fn fails(&self, line: &str) -> String {
         self.run(line).ended_with(1).stderr
+    }
+
+    /// The receipt of a write that succeeds with no warning.
+    #[cfg(feature = "trino")]
+    #[track_caller]
+    pub fn writes(&self, arguments: &str) -> Value {
+        let write = self.run(&format!("write {arguments} --json")).ended_with(0);
+        let receipt = write.json();
+        assert!(write.stderr.is_empty() && receipt["warnings"] == serde_json::json!([]), "{write:#?}");
+        receipt
+    }
+
+    /// The error of a write that fails and changes nothing.
+    #[cfg(feature = "trino")]
+    #[track_caller]
+    pub fn refuses(&self, arguments: &str) -> Value {
+        let error = self.run(&format!("write {arguments} --json")).ended_with(1).json()["error"].take();
+        assert_eq!(error["outcome"], "unchanged", "{error}");
+        error
+    }
+
+    /// The tables and views of the schema in a catalog, sorted, with lakeql's own cut to `lakeql_<role>`.
+    #[cfg(feature = "trino")]
+    #[track_caller]
+    pub fn names_in(&self, catalog: &str) -> Vec<String> {
+        let name = "coalesce(regexp_extract(table_name, '^lakeql_[a-z]+'), table_name)";
+        self.rows(&format!(
+            "SELECT {name} FROM {catalog}.information_schema.tables WHERE table_schema = '$S' ORDER BY 1"
+        ))
     }
 
     /// A query's rows as CSV lines, without the header.
@@ -150,6 +181,18 @@ impl Drop for Running {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
+}
+
+pub fn files_below(root: &Path) -> Vec<String> {
+    fn below(path: &Path) -> Vec<PathBuf> {
+        match std::fs::read_dir(path) {
+            Ok(entries) => entries.flatten().flat_map(|entry| below(&entry.path())).collect(),
+            Err(_) => Vec::from_iter(path.is_file().then(|| path.into())),
+        }
+    }
+    let mut files: Vec<_> = below(root).iter().map(|f| f.strip_prefix(root).unwrap().display().to_string()).collect();
+    files.sort();
+    files
 }
 
 pub fn run(command: &mut Command) -> Finished {

@@ -1,6 +1,10 @@
 //! The `lakeql` binary, run as real processes.
 #![cfg(feature = "delta")]
 
+#[cfg(feature = "trino")]
+mod bucket;
+#[cfg(feature = "trino")]
+mod catalogs;
 mod configuration;
 #[cfg(feature = "fabric")]
 mod fabric;
@@ -9,6 +13,8 @@ mod output;
 mod races;
 #[cfg(unix)]
 mod signals;
+#[cfg(feature = "trino")]
+mod stored;
 mod tables;
 #[cfg(feature = "trino")]
 mod trino;
