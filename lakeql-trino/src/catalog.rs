@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 use crate::Trino;
 use crate::format::Defaults;
 use crate::protocol::{Session, Stakes};
+use crate::release::Release;
 use crate::sql::{self, Carrier, ddl::Layout};
 
 /// Three statements at a time keep a coordinator busy; more mostly retry each other's commits.
@@ -28,14 +29,20 @@ pub(crate) enum Connector {
 pub(crate) struct Catalog {
     pub name: Ident,
     pub connector: Connector,
+    pub release: Release,
     precision: OnceCell<Precision>,
     replaces_tables: OnceCell<bool>,
+    pub renames: OnceCell<Result<()>>,
     pub defaults: OnceCell<Defaults>,
     pub has_no_grants: AtomicBool,
-    /// The session that fills staging tables.
-    pub staging: OnceCell<Session>,
-    /// The session that creates partitioned tables.
-    pub many_writers: OnceCell<Session>,
+    /// Whether it was seen to refuse a view, or to hide one.
+    pub has_no_views: AtomicBool,
+    /// Whether a listing has shown a view.
+    pub lists_views: AtomicBool,
+    /// The session that fills staging tables and notes.
+    pub staging: OnceCell<Option<Session>>,
+    /// The session for the commits that need a property.
+    pub committing: OnceCell<Option<Session>>,
 }
 
 /// The digits after the second in a Hive catalog's timestamps.
@@ -82,8 +89,9 @@ impl Trino {
     }
 
     async fn read_catalogs(&self) -> Result<HashMap<Ident, Catalog>> {
-        let rows = self.session()?.table("SELECT catalog_name, connector_name FROM system.metadata.catalogs").await?;
-        let catalog = |[name, connector]: [String; 2]| {
+        let query = "SELECT catalog_name, connector_name, version() FROM system.metadata.catalogs";
+        let rows = self.session()?.table(query).await?;
+        let catalog = |[name, connector, version]: [String; 3]| {
             let connector = match connector.as_str() {
                 "hive" => Connector::Hive,
                 "iceberg" => Connector::Iceberg,
@@ -91,12 +99,21 @@ impl Trino {
                 "memory" => Connector::Memory,
                 _ => Connector::Other(connector),
             };
-            let name = Ident::new(name);
-            let (precision, replaces_tables, defaults, has_no_grants, staging, many_writers) = Default::default();
-            (
-                name.clone(),
-                Catalog { name, connector, precision, replaces_tables, defaults, has_no_grants, staging, many_writers },
-            )
+            let catalog = Catalog {
+                name: Ident::new(name),
+                connector,
+                release: Release::parse(&version),
+                precision: OnceCell::new(),
+                replaces_tables: OnceCell::new(),
+                renames: OnceCell::new(),
+                defaults: OnceCell::new(),
+                has_no_grants: AtomicBool::new(false),
+                has_no_views: AtomicBool::new(false),
+                lists_views: AtomicBool::new(false),
+                staging: OnceCell::new(),
+                committing: OnceCell::new(),
+            };
+            (catalog.name.clone(), catalog)
         };
         Ok(rows.into_iter().map(catalog).collect())
     }
@@ -132,11 +149,11 @@ impl Trino {
         catalog.precision.get_or_try_init(discover).await.copied()
     }
 
-    /// Whether the catalog has `CREATE OR REPLACE TABLE`.
+    /// Whether the catalog has a `CREATE OR REPLACE TABLE` that is safe to use.
     pub(crate) async fn replaces_tables(&self, schema: &SchemaId) -> Result<bool> {
         let catalog = self.catalog(schema).await?;
         let discover = async || {
-            if catalog.connector != Connector::Delta {
+            if catalog.connector != Connector::Delta || catalog.release.may_break_replaced_delta() {
                 return Ok(catalog.connector == Connector::Iceberg);
             }
             match self
@@ -163,7 +180,8 @@ impl Trino {
         let micros = Digits::Exactly(6);
         let no_extras =
             TypeSupport { uuid: false, time: None, timestamp: micros, zoned_timestamp: None, ..TypeSupport::ALL };
-        Ok(match &self.catalog(schema).await?.connector {
+        let catalog = self.catalog(schema).await?;
+        Ok(match &catalog.connector {
             Connector::Hive => Capabilities {
                 types: TypeSupport { timestamp: Digits::Exactly(self.precision(schema).await?.declared), ..no_extras },
                 refuse_name: refuse_hive_name,
@@ -183,6 +201,7 @@ impl Trino {
                 atomic_append: true,
                 merge: true,
                 compares_text_exactly: true,
+                partitions_clash: catalog.release.iceberg_partitions_clash(),
                 partitioning: Partitioning::Transforms,
                 ..basic("Iceberg")
             },

@@ -1,8 +1,11 @@
 //! Listing and describing tables and views.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use backon::Retryable;
 use lakeql_core::{
-    Column, Error, ErrorKind, Ident, Result, SchemaId, TableDefinition, TableEntry, TableId, TableInfo, TableKind,
+    Column, Condition, Error, ErrorKind, Ident, Result, SchemaId, TableDefinition, TableEntry, TableId, TableInfo,
+    TableKind,
 };
 
 use crate::Trino;
@@ -29,15 +32,39 @@ impl Trino {
             sql::name_literal(&schema.name)
         );
         let session = self.session()?;
-        let mut rows = again_if_changed(|| session.table(&query)).await?;
+        // A table that a rival drops meanwhile can also be reported as missing.
+        let is_race =
+            |error: &Error| error.kind() == ErrorKind::Query || error.condition() == Some(Condition::NotFound);
+        let mut rows = (|| session.table(&query)).retry(at_once(LOOKS)).when(is_race).await?;
+        let kind = |kind: &str| if kind.contains("VIEW") { TableKind::View } else { TableKind::Table };
+        if rows.iter().any(|[_, found]| kind(found) == TableKind::View) {
+            self.catalog(schema).await?.lists_views.store(true, Relaxed);
+        }
         let prefix = prefix.to_lowercase();
         rows.retain(|[name, _]| name.starts_with(&prefix));
         rows.sort();
-        let kind = |kind: &str| if kind.contains("VIEW") { TableKind::View } else { TableKind::Table };
         Ok(rows.into_iter().map(|[name, found]| TableEntry { name: name.into(), kind: kind(&found) }).collect())
     }
 
     pub(crate) async fn describe_name(&self, id: &TableId) -> Result<Option<TableInfo>> {
+        let described = self.describe_whole(id).await;
+        let is_denied = described.as_ref().is_err_and(|error| error.kind() == ErrorKind::Auth);
+        let info = if is_denied { self.describe_columns(id).await } else { described }?;
+        self.shared.half_described.set(id, is_denied && info.is_some());
+        Ok(info)
+    }
+
+    /// What a reader may see who does not own the table.
+    async fn describe_columns(&self, id: &TableId) -> Result<Option<TableInfo>> {
+        let Some(columns) = self.listed_columns(id).await? else { return Ok(None) };
+        tracing::warn!(table = %id, "SHOW CREATE is denied, so only the columns' names, types and comments are known");
+        let entry =
+            self.list_tables(&id.schema, id.name.as_str()).await?.into_iter().find(|entry| entry.name == id.name);
+        let info = TableInfo::new(id.clone(), TableDefinition::new(columns));
+        Ok(Some(TableInfo { kind: entry.map_or(TableKind::Table, |entry| entry.kind), ..info }))
+    }
+
+    async fn describe_whole(&self, id: &TableId) -> Result<Option<TableInfo>> {
         // A Hive name that lakeql writes is most often its view.
         let kinds = match self.catalog(&id.schema).await?.connector {
             Connector::Hive => [TableKind::View, TableKind::Table],
@@ -115,7 +142,7 @@ impl Trino {
 }
 
 /// A connector may fail to read metadata that a rival is dropping or renaming at that moment.
-async fn again_if_changed<T, Read: Future<Output = Result<T>>>(read: impl Fn() -> Read) -> Result<T> {
+pub(crate) async fn again_if_changed<T, Read: Future<Output = Result<T>>>(read: impl Fn() -> Read) -> Result<T> {
     read.retry(at_once(LOOKS)).when(|error| error.kind() == ErrorKind::Query).await
 }
 

@@ -1,23 +1,19 @@
 //! Carries out the pipeline's typed statements.
 
-use lakeql_core::{
-    Change, Commit, Condition, Effect, Error, ErrorKind, Origin, Outcome, Result, Rows, Statement, TableDefinition,
-    TableId, TableKind, Ticket,
-};
-
+use lakeql_core::{Condition, Effect, Error, ErrorKind, Origin, Result, Rows, Statement, TableDefinition, TableId};
 use tokio::sync::OnceCell;
 
 use crate::Trino;
-use crate::catalog::Connector;
-use crate::protocol::{Query, Session, Stakes, if_found};
-use crate::sql::commit::CommitSql;
-
+use crate::catalog::{Catalog, Connector};
+use crate::describe::again_if_changed;
+use crate::protocol::{Session, Stakes, unless};
 use crate::sql::rows::Incoming;
 use crate::sql::{self, Carrier, ddl, show_create};
 
 impl Trino {
     /// The SQL of a statement. All but the first only finish what the first has done.
     pub(crate) async fn render(&self, statement: &Statement, for_plan: bool) -> Result<Vec<String>> {
+        self.refuse_half_described(statement)?;
         let layout = async |table: &TableId| Ok::<_, Error>(self.catalog(&table.schema).await?.connector.layout());
         Ok(vec![match statement {
             Statement::CreateSchema(schema) => format!("CREATE SCHEMA IF NOT EXISTS {}", sql::schema(schema)),
@@ -37,10 +33,7 @@ impl Trino {
                 }
                 return Ok(added.columns.iter().map(|column| ddl::add_column(table, column)).collect());
             }
-            Statement::Commit(commit) => {
-                let sql = self.commit_sql(commit, for_plan).await?;
-                return Ok([vec![sql.statement()?], comments(&sql)].concat());
-            }
+            Statement::Commit(commit) => return self.render_commit(commit, for_plan).await,
             Statement::PublishView { view, table, definition, replace } => {
                 let publish =
                     ddl::publish_view(view, table, definition, *replace, self.precision(&table.schema).await?.files);
@@ -51,17 +44,17 @@ impl Trino {
             Statement::Rename { kind, from, to } => {
                 format!("ALTER {} {} RENAME TO {}", ddl::keyword(*kind), sql::table(from), sql::table(to))
             }
-            Statement::Drop { kind, table } => drop_sql(*kind, table),
-            Statement::PutNote { name, text } => note_sql(TableKind::View, name, text),
-            Statement::ReadNote(name) => format!("SELECT note FROM {}", sql::table(name)),
-            Statement::DropNote(name) => drop_sql(TableKind::View, name),
+            Statement::Drop { kind, table } => ddl::drop_if_exists(*kind, table),
+            Statement::PutNote { name, text } => self.catalog(&name.schema).await?.note_sql(name, text),
+            Statement::ReadNote(name) => ddl::read_note(name),
+            Statement::DropNote(name) => ddl::drop_if_exists(self.catalog(&name.schema).await?.usual_note(), name),
         }])
     }
 
     pub(crate) async fn carry_out(&self, statement: &Statement) -> Result<Effect> {
         let session = self.session()?;
-        if let Statement::Commit(commit) = statement {
-            return self.finish_commit(commit, self.submit_commit(commit).await?).await;
+        if let Some(query) = self.hand_in(statement).await? {
+            return self.finish(statement, query).await;
         }
         let steps = self.render(statement, false).await?;
         let first = steps.first().map_or("", String::as_str);
@@ -70,95 +63,58 @@ impl Trino {
         match statement {
             Statement::Count(_) => effect.rows = session.value(first).await?.and_then(|count| count.parse().ok()),
             Statement::FindBadKey { .. } => effect.key = session.texts(first).await?.pop(),
-            Statement::ReadNote(_) => effect.text = if_found(session.value(first).await)?.flatten(),
-            Statement::Stage { table, .. } => effect.rows = self.stage(table, first).await?,
+            Statement::CreateStaging { table, .. } => {
+                self.check_drops(&table.schema).await?;
+                write(first).await?;
+            }
+            Statement::Stage { table, .. } => {
+                let catalog = self.catalog(&table.schema).await?;
+                let session = self.without_statistics(catalog).await?;
+                effect.rows = session.run(first, catalog.connector.stakes()).await?.update_count;
+            }
             Statement::CopyGrants { from, to } => {
                 if let Some(grants) = self.grants(from).await? {
                     grants.give(to).await?;
                 }
             }
-            Statement::PublishView { view, replace, .. } => {
-                // A view keeps its grants, except in the file metastore.
-                let grants = match if *replace { self.grants(view).await } else { Ok(None) } {
-                    Err(error) if error.kind() == ErrorKind::Auth => None,
-                    listed => listed?,
-                };
-                write(first).await?;
-                if let Some(grants) = grants {
-                    grants.give(view).await.map_err(after_commit)?;
-                }
-                set_comments(session, &steps[1..]).await?;
-            }
-            Statement::CreateSchema(_) | Statement::AddColumns { .. } => {
+            // Some catalogs fail the loser of two creates with an error of their database.
+            Statement::CreateSchema(_) => unless(
+                Condition::AlreadyExists,
+                again_if_changed(|| session.run(first, Stakes::Write)).await.map(drop),
+            )?,
+            Statement::AddColumns { .. } => {
                 for step in &steps {
                     unless(Condition::AlreadyExists, write(step).await)?;
                 }
             }
-            Statement::Drop { .. } => unless(Condition::NotFound, write(first).await)?,
-            // In a catalog without views, a note is a table of one row.
-            Statement::PutNote { name, text } => match write(first).await {
-                Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    write(&note_sql(TableKind::Table, name, text)).await?
-                }
-                done => done?,
-            },
-            Statement::DropNote(name) => {
-                if matches!(self.catalog(&name.schema).await?.connector, Connector::Other(_)) {
-                    // Each refuses, or passes over, a name of the other kind.
-                    let (view, table) = (write(first).await, write(&drop_sql(TableKind::Table, name)).await);
-                    table.or_else(|error| if error.is_retryable() { Err(error) } else { view })?;
-                } else {
-                    unless(Condition::NotFound, write(first).await)?;
-                }
-            }
-
+            Statement::Drop { kind, table } => self.drop_name(*kind, table).await?,
+            Statement::PutNote { name, text } => self.put_note(name, text).await?,
+            Statement::ReadNote(name) => effect.text = self.read_note(name).await?,
+            Statement::DropNote(name) => self.drop_note(name).await?,
             _ => write(first).await?,
         }
         Ok(effect)
     }
 
-    pub(crate) async fn submit_commit(&self, commit: &Commit) -> Result<Query> {
-        let catalog = self.catalog(&commit.table.id.schema).await?;
-        // The limit on partitions is for each writer. Delta can rarely fill a new table in
-        // several statements instead, as most metastores refuse to rename its tables.
-        let is_partitioned = !commit.table.definition.partitioning.is_empty();
-        let session = match (&catalog.connector, &commit.change) {
-            (Connector::Delta, Change::Create) if is_partitioned => {
-                self.tuned(&catalog.many_writers, "task_max_writer_count".into(), "64").await?
-            }
-            _ => self.session()?,
+    /// A change that knew only a table's columns could lose its partitioning, constraints or files.
+    fn refuse_half_described(&self, statement: &Statement) -> Result<()> {
+        let name = match statement {
+            Statement::Commit(commit) => &commit.table.id,
+            Statement::CreateLike { like, .. } => &like.id,
+            Statement::AddColumns { table: name, .. }
+            | Statement::Drop { table: name, .. }
+            | Statement::PublishView { view: name, .. }
+            | Statement::Rename { from: name, .. } => name,
+            _ => return Ok(()),
         };
-        session.submit(&self.commit_sql(commit, false).await?.statement()?, catalog.connector.stakes()).await
+        if self.shared.half_described.has(name) {
+            return Err(Error::auth(format!("changing {name} needs its definition, and SHOW CREATE is denied"))
+                .advise("Under Hive's sql-standard security, only the owner may see it"));
+        }
+        Ok(())
     }
 
-    pub(crate) async fn start_commit(&self, commit: &Commit, ticket: &Ticket) -> Result<Effect> {
-        let stakes = self.catalog(&commit.table.id.schema).await?.connector.stakes();
-        self.finish_commit(commit, self.session()?.resume(ticket, stakes)?).await
-    }
-
-    async fn finish_commit(&self, commit: &Commit, query: Query) -> Result<Effect> {
-        let sql = self.commit_sql(commit, false).await?;
-        let done = query.finish().await.map_err(|error| with_remedy(&sql, error))?;
-        set_comments(self.session()?, &comments(&sql)).await?;
-        Ok(sql.effect(done.update_count))
-    }
-
-    async fn commit_sql<'a>(&self, commit: &'a Commit, for_plan: bool) -> Result<CommitSql<'a>> {
-        let schema = &commit.table.id.schema;
-        let definition = match &commit.change {
-            Change::Replace { definition: Some(new) } => new,
-            _ => &commit.table.definition,
-        };
-        Ok(CommitSql {
-            commit,
-            incoming: self.incoming(&commit.rows, for_plan).await?,
-            layout: self.catalog(schema).await?.connector.layout(),
-            format: self.table_format(&commit.table, definition).await?,
-            replaces_tables: self.replaces_tables(schema).await?,
-        })
-    }
-
-    async fn incoming<'a>(&self, rows: &'a Rows, for_plan: bool) -> Result<Incoming<'a>> {
+    pub(crate) async fn incoming<'a>(&self, rows: &'a Rows, for_plan: bool) -> Result<Incoming<'a>> {
         let carrier = match &rows.origin {
             Origin::External(table) => self.precision(&table.schema).await?.files,
             _ => Carrier::Json,
@@ -166,78 +122,35 @@ impl Trino {
         Ok(Incoming { rows, carrier, for_plan })
     }
 
-    /// Runs an INSERT into a staging table, without the statistics that nobody will read.
-    async fn stage(&self, table: &TableId, insert: &str) -> Result<Option<u64>> {
-        let catalog = self.catalog(&table.schema).await?;
+    /// The session for rows whose statistics nobody will read.
+    pub(crate) async fn without_statistics<'a>(&'a self, catalog: &'a Catalog) -> Result<&'a Session> {
         let statistics = match catalog.connector {
             Connector::Hive => "collect_column_statistics_on_write",
             Connector::Iceberg => "collect_extended_statistics_on_write",
             Connector::Delta => "extended_statistics_collect_on_write",
-            _ => return Ok(self.session()?.run(insert, catalog.connector.stakes()).await?.update_count),
+            _ => return self.session(),
         };
-        let session = self.tuned(&catalog.staging, format!("{}.{statistics}", catalog.name.as_str()), "false").await?;
-        Ok(session.run(insert, Stakes::Write).await?.update_count)
+        let tuned = self.tuned(&catalog.staging, format!("{}.{statistics}", catalog.name.as_str()), "false").await?;
+        tuned.map_or_else(|| self.session(), Ok)
     }
 
-    /// A session with one more property, unless the cluster forbids it or does not know it.
-    async fn tuned<'a>(&self, kept: &'a OnceCell<Session>, property: String, value: &str) -> Result<&'a Session> {
+    /// A session with one more property, unless the user has set it, or the cluster forbids it or does not know it.
+    pub(crate) async fn tuned<'a>(
+        &self,
+        kept: &'a OnceCell<Option<Session>>,
+        property: String,
+        value: &str,
+    ) -> Result<Option<&'a Session>> {
         let open = async || {
+            if self.shared.config.session_properties.contains_key(&property) {
+                return Ok(None);
+            }
             let session = Session::open(&self.shared.config, &[(property, value)])?;
             match session.run("SELECT 1", Stakes::Read).await {
-                Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Config) => self.session().cloned(),
-                other => other.map(|_| session),
+                Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Config) => Ok(None),
+                other => other.map(|_| Some(session)),
             }
         };
-        kept.get_or_try_init(open).await
+        kept.get_or_try_init(open).await.map(Option::as_ref)
     }
-}
-
-fn drop_sql(kind: TableKind, table: &TableId) -> String {
-    format!("DROP {} IF EXISTS {}", ddl::keyword(kind), sql::table(table))
-}
-
-fn note_sql(kind: TableKind, name: &TableId, text: &str) -> String {
-    format!("CREATE {} {} AS SELECT CAST({} AS varchar) note", ddl::keyword(kind), sql::table(name), sql::literal(text))
-}
-
-/// Says what to do about the engine's limits on a MERGE.
-fn with_remedy(sql: &CommitSql<'_>, error: Error) -> Error {
-    let columns = sql.commit.table.definition.columns.len();
-    let error = if error.message().contains("Method too large") {
-        Error::unsupported(format!("Trino cannot compile this change to a table of {columns} columns: {error}"))
-            .advise("Releases before late 2024 cannot MERGE into more than about 200")
-    } else if error.message().contains("MEMORY_LIMIT") {
-        error.advise("A MERGE holds the incoming rows in Trino's memory: raise query.max-memory, or write fewer rows")
-    } else {
-        return error;
-    };
-    match sql.merges_to_replace() && sql.replaces_tables {
-        true => {
-            error.advise("With schema replace, a full load needs no MERGE, but drops constraints and column comments")
-        }
-        false => error,
-    }
-}
-
-fn comments(sql: &CommitSql<'_>) -> Vec<String> {
-    sql.created().map(|definition| ddl::column_comments(&sql.commit.table.id, definition)).unwrap_or_default()
-}
-
-async fn set_comments(session: &Session, statements: &[String]) -> Result<()> {
-    for statement in statements {
-        session
-            .run(statement, Stakes::Read)
-            .await
-            .map_err(|error| after_commit(error.context("cannot set a comment")))?;
-    }
-    Ok(())
-}
-
-fn after_commit(error: Error) -> Error {
-    error.advise("The rows are in place").with_outcome(Outcome::Committed)
-}
-
-/// Passes over the error that says a rival has done the same.
-fn unless(condition: Condition, result: Result<()>) -> Result<()> {
-    result.or_else(|error| if error.condition() == Some(condition) { Ok(()) } else { Err(error) })
 }

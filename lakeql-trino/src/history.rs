@@ -1,15 +1,12 @@
 //! A table's commits: listing them, and finding out whether a statement made one.
 
-use std::time::Duration;
-
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use lakeql_core::{AsOf, Error, ErrorKind, Records, Result, TableId, Version, text};
-use tokio::time::{Instant, sleep};
 
 use crate::Trino;
 use crate::catalog::Connector;
-use crate::protocol::{Stakes, if_found, query_id};
-use crate::sql;
+use crate::protocol::if_found;
+use crate::sql::{self, beside};
 
 /// No catalog lets younger history expire, unless it is told to.
 const SHORTEST_RETENTION: TimeDelta = TimeDelta::days(7);
@@ -24,32 +21,29 @@ struct Log {
     is_first: &'static str,
 }
 
-/// How a statement ended, as far as Trino remembers.
-enum End {
-    Finished,
-    /// `doubtful` if it may have got as far as its commit.
-    Failed {
-        doubtful: bool,
-    },
-    /// None of its work began.
-    NeverStarted,
-    Forgotten,
-    Running,
+/// What a table's history says of one statement.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Trace {
+    pub table_exists: bool,
+    pub landed: bool,
+    /// Whether the history reaches back to when the statement was submitted.
+    pub is_complete: bool,
+    /// Whether there is a commit from after the statement's end.
+    pub has_later_commit: bool,
 }
 
 impl Trino {
     async fn log(&self, table: &TableId) -> Result<Option<Log>> {
-        let beside = |suffix: &str| sql::table(&table.schema.table(format!("{}${suffix}", table.name.as_str())));
         Ok(match self.catalog(&table.schema).await?.connector {
             Connector::Iceberg => Some(Log {
-                table: beside("snapshots"),
+                table: beside(table, "snapshots"),
                 version: "snapshot_id",
                 time: "committed_at",
                 query_id: "element_at(summary, 'trino_query_id')",
                 is_first: "parent_id IS NULL",
             }),
             Connector::Delta => Some(Log {
-                table: beside("history"),
+                table: beside(table, "history"),
                 version: "version",
                 time: "\"timestamp\"",
                 query_id: "element_at(operation_parameters, 'queryId')",
@@ -98,82 +92,46 @@ impl Trino {
         Ok(format!("SELECT * FROM {}{point}", sql::table(table)))
     }
 
-    /// Whether a commit landed. A statement's state is no proof that it did not: one whose
-    /// client left is reported as abandoned even if it committed.
-    pub(crate) async fn settle_commit(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        let id = query_id(ticket_id);
-        let end = match self.stop_and_wait(ticket_id).await {
-            // Another user's statement, which may still be running.
-            Err(error) if error.kind() == ErrorKind::Auth => End::Running,
-            other => other?,
-        };
-        let log = match (&end, self.log(table).await?) {
-            (End::Finished, _) => return Ok(Some(true)),
-            (_, Some(log)) => log,
-            (End::NeverStarted, None) => return Ok(Some(false)),
-            // Hive removes the files of a write that fails.
-            (End::Failed { doubtful: false }, None)
-                if self.catalog(&table.schema).await?.connector == Connector::Hive =>
-            {
-                return Ok(Some(false));
-            }
-            (_, None) => return Ok(None),
-        };
+    /// Looks for the commit of the query `id`, which `ended` at an ISO 8601 time. `None` if the table keeps no history.
+    pub(crate) async fn trace(&self, table: &TableId, id: &str, ended: Option<&str>) -> Result<Option<Trace>> {
+        let Some(log) = self.log(table).await? else { return Ok(None) };
         // A query's id begins with when it was submitted, by the clock that also times the commits.
         let submitted = NaiveDateTime::parse_and_remainder(id, "%Y%m%d_%H%M%S").map(|(time, _)| time.and_utc());
         let reaches_back = submitted.map_or("false".into(), |submitted| {
             let is_recent = Utc::now() - submitted < SHORTEST_RETENTION;
             format!("{} <= {} OR ({is_recent} AND {})", log.time, timestamp(submitted), log.is_first)
         });
+        let is_later = ended
+            .map_or("false".into(), |ended| format!("{} > from_iso8601_timestamp({})", log.time, sql::literal(ended)));
         let query = format!(
-            "SELECT bool_or({} = {}), coalesce(bool_or({reaches_back}), true) FROM {}",
+            "SELECT bool_or({} = {}), coalesce(bool_or({reaches_back}), true), bool_or({is_later}) FROM {}",
             log.query_id,
             sql::literal(id),
             log.table
         );
         let found = if_found(self.session()?.table(&query).await)?.and_then(|mut rows| rows.pop());
-        let [landed, complete] = found.map_or([false, true], |row| row.map(|value| value == "true"));
-        // A commit that changed no row leaves no trace, and doing it again changes none either.
-        Ok((landed || (complete && !matches!(end, End::Running))).then_some(landed))
+        let table_exists = found.is_some();
+        let [landed, is_complete, has_later_commit] =
+            found.map_or([false, true, false], |row| row.map(|value| value == "true"));
+        Ok(Some(Trace { table_exists, landed, is_complete, has_later_commit }))
     }
 
-    async fn stop_and_wait(&self, ticket_id: &str) -> Result<End> {
-        let (session, id) = (self.session()?, sql::literal(query_id(ticket_id)));
-        // A cancelled statement's last task may still be committing. Trino forgets tasks minutes after their end.
+    /// Whether another engine has made an Iceberg table, written to it or chosen its codec.
+    /// `CREATE OR REPLACE` resets the codec, and empties the log in which engines look times up.
+    pub(crate) async fn is_foreign(&self, table: &TableId) -> Result<bool> {
+        // Trino always names the format, and signs its commits.
         let query = format!(
-            "SELECT q.state, q.created > now() - INTERVAL '1' MINUTE, t.* FROM system.runtime.queries q, (SELECT count(*), \
-             count_if(state NOT IN ('FINISHED', 'CANCELED', 'ABORTED', 'FAILED')), \
-             count_if(stage_id LIKE '%.0' AND state <> 'FINISHED') \
-             FROM system.runtime.tasks WHERE query_id = {id}) t WHERE query_id = {id}"
+            "SELECT count_if(key = 'write.format.default') = 0 \
+             OR bool_or(key = 'write.parquet.compression-codec' AND lower(value) NOT IN ('zstd', '')) FROM {} \
+             UNION ALL SELECT bool_or(element_at(summary, 'trino_query_id') IS NULL) FROM {}",
+            beside(table, "properties"),
+            beside(table, "snapshots")
         );
-        let (began, mut was_queued) = (Instant::now(), false);
-        while began.elapsed() < self.shared.config.request_timeout {
-            let queued = session.stop(ticket_id).await?;
-            let lookup = session.submit(&query, Stakes::Read).await?;
-            let is_same_cluster = coordinator(&lookup.ticket_id()) == coordinator(ticket_id);
-            match lookup.finish().await?.table().pop() {
-                None if !queued => return Ok(End::Forgotten),
-                // A gateway sends the cancellation to the statement's cluster, and the lookup to any.
-                None if !is_same_cluster => {}
-                None if was_queued => return Ok(End::NeverStarted),
-                // One that has just been forgotten stays in the queue for a moment.
-                None => was_queued = true,
-                Some([state, is_young, tasks, running, last_stage_stopped]) => match state.as_str() {
-                    "FINISHED" => return Ok(End::Finished),
-                    "FAILED" if tasks == "0" && is_young == "true" => return Ok(End::NeverStarted),
-                    "FAILED" if running == "0" => return Ok(End::Failed { doubtful: last_stage_stopped == "0" }),
-                    _ => {}
-                },
-            }
-            sleep(Duration::from_millis(300)).await;
+        match if_found(self.session()?.table(&query).await) {
+            Err(error) if error.kind() == ErrorKind::Auth => Ok(true),
+            signs => Ok(signs?.into_iter().flatten().any(|[sign]| sign == "true")),
         }
-        Ok(End::Running)
     }
-}
-
-/// A query's id ends in that of the coordinator that took it.
-fn coordinator(ticket_id: &str) -> Option<&str> {
-    query_id(ticket_id).rsplit('_').next()
 }
 
 fn timestamp(time: DateTime<Utc>) -> String {

@@ -15,17 +15,23 @@
 //! ```
 
 mod catalog;
+mod commit;
 mod config;
 mod describe;
+mod drops;
 mod execute;
 mod external;
 mod format;
 mod grants;
 mod history;
 mod maintain;
+mod notes;
 mod payload;
 mod protocol;
+mod release;
+mod renames;
 mod result;
+mod settle;
 mod source;
 mod sql;
 

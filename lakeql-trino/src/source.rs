@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use lakeql_core::{
@@ -13,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use crate::catalog::Catalog;
 use crate::payload::JsonPacker;
-use crate::protocol::{Session, Stakes};
+use crate::protocol::{Query, Session, Stakes};
 use crate::sql::{Kind, UserSql};
 use crate::{TrinoConfig, result};
 
@@ -26,14 +27,42 @@ pub struct Trino {
 pub(crate) struct Shared {
     pub config: Arc<TrinoConfig>,
     pub catalogs: OnceCell<HashMap<Ident, Catalog>>,
+    /// The schemas that bear no mark of a refused drop.
+    pub dropping: Marks<SchemaId>,
+    /// The names whose last description had only columns.
+    pub half_described: Marks<TableId>,
     session: OnceLock<Session>,
+}
+
+/// The names of which something has been found true.
+pub(crate) struct Marks<Name>(Mutex<HashSet<Name>>);
+
+impl<Name: Clone + Eq + Hash> Marks<Name> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn has(&self, name: &Name) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(name)
+    }
+
+    pub fn set(&self, name: &Name, is_true: bool) {
+        let mut names = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        _ = if is_true { names.insert(name.clone()) } else { names.remove(name) };
+    }
 }
 
 impl Trino {
     /// Checks the settings. Nothing is read or sent until the first call.
     pub fn new(config: TrinoConfig) -> Result<Self> {
         config.check()?;
-        let shared = Shared { config: Arc::new(config), catalogs: OnceCell::new(), session: OnceLock::new() };
+        let shared = Shared {
+            config: Arc::new(config),
+            catalogs: OnceCell::new(),
+            dropping: Marks::new(),
+            half_described: Marks::new(),
+            session: OnceLock::new(),
+        };
         Ok(Self { shared: Arc::new(shared) })
     }
 
@@ -115,7 +144,7 @@ impl DataSource for Trino {
                     }
                     _ => error,
                 })?;
-                if done.is_update {
+                if done.update_type.is_some() {
                     Ok(SqlOutput::Done(done.update_count))
                 } else {
                     result::records(&done).map(SqlOutput::Rows)
@@ -155,17 +184,19 @@ impl DataSource for Trino {
     }
 
     async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
-        let Statement::Commit(commit) = statement else { return Ok(None) };
-        self.submit_commit(commit).await?.into_ticket().map(Some)
+        self.hand_in(statement).await?.map(Query::into_ticket).transpose()
     }
 
     async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        let Statement::Commit(commit) = statement else { return self.carry_out(statement).await };
-        self.start_commit(commit, ticket).await
+        self.take_up(statement, ticket).await
     }
 
     async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        self.settle_commit(table, ticket_id).await
+        self.settle_ticket(table, ticket_id).await
+    }
+
+    async fn check_rename(&self, scratch: &TableId, renamed: &TableId) -> Result<()> {
+        self.try_rename(scratch, renamed).await
     }
 
     async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {

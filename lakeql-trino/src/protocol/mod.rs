@@ -2,19 +2,20 @@
 
 mod failure;
 mod query;
+mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::ConstantBuilder;
-use lakeql_core::{Error, Result};
+use lakeql_core::{Condition, Error, Result};
 use secrecy::ExposeSecret;
 use trino_rust_client::auth::Auth;
 use trino_rust_client::ssl::Ssl;
 use trino_rust_client::{Client, ClientBuilder};
 
-pub(crate) use self::failure::Refusal;
-pub(crate) use self::query::{Page, Query, query_id};
+pub(crate) use self::query::{DEFINITION, Ending, Page, Query, query_id};
+pub(crate) use self::verdict::{Refusal, is_interruption, refuses_purge};
 use crate::result::Row;
 use crate::{TrinoAuth, TrinoConfig};
 
@@ -27,6 +28,8 @@ pub(crate) enum Stakes {
     Write,
     /// Rows that may stay if the statement fails.
     WriteInPlace,
+    /// What a name stands for. Such a statement is never cancelled, as that would hide its end and not stop it.
+    Definition,
 }
 
 /// A signed-in client. Its statements share session properties and roles.
@@ -96,9 +99,14 @@ impl Session {
 /// Turns the error for a missing table or schema into `None`.
 pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if error.condition() == Some(lakeql_core::Condition::NotFound) => Ok(None),
+        Err(error) if error.condition() == Some(Condition::NotFound) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Passes over the error that says a rival has done the same.
+pub(crate) fn unless(condition: Condition, result: Result<()>) -> Result<()> {
+    result.or_else(|error| if error.condition() == Some(condition) { Ok(()) } else { Err(error) })
 }
 
 /// So many tries, with no wait between them.

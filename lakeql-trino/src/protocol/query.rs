@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use futures::TryFutureExt;
 use lakeql_core::{Error, Outcome, Result, Ticket};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -13,11 +14,13 @@ use trino_rust_client::error::Error as ClientError;
 use trino_rust_client::{Column, QueryResult, QueryResultData};
 use url::Url;
 
-use super::{Session, Stakes, failure};
+use super::{Session, Stakes, failure, verdict};
 use crate::result::Row;
 
 /// Where a statement waits until it is started.
 const QUEUED: &str = "v1/statement/queued/";
+/// How the [`Ticket::id`] of a statement with [`Stakes::Definition`] begins.
+pub(crate) const DEFINITION: &str = "ddl:";
 /// A server that is not there is reported after this many tries, not after the whole timeout.
 const CONNECT_TRIES: usize = 3;
 
@@ -26,8 +29,8 @@ const CONNECT_TRIES: usize = 3;
 pub(crate) struct Page {
     pub columns: Option<Vec<Column>>,
     pub rows: Vec<Row>,
-    /// Whether the statement is a change rather than a query.
-    pub is_update: bool,
+    /// The statement's verb, if it is a change rather than a query.
+    pub update_type: Option<String>,
     pub update_count: Option<u64>,
 }
 
@@ -39,7 +42,7 @@ impl Page {
     }
 }
 
-/// A statement that Trino has accepted. Dropping it before its end cancels it.
+/// A statement that Trino has accepted. Dropping it before its end cancels it, unless it is a definition.
 pub(crate) struct Query {
     session: Session,
     id: String,
@@ -50,9 +53,27 @@ pub(crate) struct Query {
     span: Span,
 }
 
+/// What the pages of a statement show to a client that takes it up late.
+pub(crate) enum Ending {
+    Finished,
+    Failed(Error),
+    /// Trino does not know the statement.
+    Forgotten,
+    /// Another client has read on.
+    Unseen,
+}
+
 /// The query id in a [`Ticket::id`], which goes on with the statement's place in the queue.
 pub(crate) fn query_id(ticket_id: &str) -> &str {
-    ticket_id.split('/').next().unwrap_or_default()
+    ticket_id.trim_start_matches(DEFINITION).split('/').next().unwrap_or_default()
+}
+
+/// The path of a statement's place in the queue, if its ticket has one.
+fn place(ticket_id: &str) -> Result<Option<String>> {
+    if !ticket_id.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-' | '/')) {
+        return Err(Error::query(format!("{ticket_id:?} is not the id of a Trino query")));
+    }
+    Ok(ticket_id.contains('/').then(|| format!("{QUEUED}{ticket_id}")))
 }
 
 impl Session {
@@ -83,21 +104,59 @@ impl Session {
     /// Cancels a statement, or if it has not started, sees to it that it never runs.
     /// Says whether Trino still had it in its queue, where it stays for as long as Trino remembers it.
     pub async fn stop(&self, ticket_id: &str) -> Result<bool> {
-        let delete = async |path: &str| {
-            let reply = (|| self.client.cancel(path)).retry(self.backoff()).when(failure::is_busy).await;
-            match reply {
-                Ok(()) => Ok(true),
-                Err(ClientError::HttpNotOk(status, _)) if matches!(status.as_u16(), 404 | 410) => Ok(false),
-                Err(cause) => Err(failure::of_request(&self.config, &cause)),
-            }
-        };
-        if !ticket_id.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-' | '/')) {
-            return Err(Error::query(format!("{ticket_id:?} is not the id of a Trino query")));
-        }
-        // The client deletes below `v1/query/`, where a statement that has not started is unknown.
-        let queued = ticket_id.contains('/') && delete(&format!("../../{QUEUED}{ticket_id}")).await?;
-        delete(query_id(ticket_id)).await?;
+        let queued = self.unqueue(ticket_id).await?;
+        self.delete(query_id(ticket_id)).await?;
         Ok(queued)
+    }
+
+    /// Cancels a statement by its place in the queue, and says whether it was there.
+    pub async fn unqueue(&self, ticket_id: &str) -> Result<bool> {
+        // The client deletes below `v1/query/`, where a statement that has not started is unknown.
+        let Some(place) = place(ticket_id)? else { return Ok(false) };
+        self.delete(&format!("../../{place}")).await
+    }
+
+    /// Follows a statement from its place in the queue to its end. This starts one that has not started.
+    pub async fn watch(&self, ticket_id: &str) -> Result<Ending> {
+        let Some(place) = place(ticket_id)? else { return Ok(Ending::Unseen) };
+        let mut uri = format!("{}{place}", self.config.server);
+        loop {
+            let reply = match self.poll(&uri).await {
+                Ok(reply) => reply,
+                Err(ClientError::HttpNotOk(status, _)) if matches!(status.as_u16(), 404 | 410) => {
+                    return Ok(if status == 404 && uri.contains(QUEUED) { Ending::Forgotten } else { Ending::Unseen });
+                }
+                Err(cause) => return Err(failure::of_request(&self.config, &cause)),
+            };
+            match (reply.error, reply.next_uri) {
+                (Some(error), _) => {
+                    return Ok(Ending::Failed(verdict::of_statement(&error, &reply.id, Stakes::Write, true)));
+                }
+                (None, Some(next)) => uri = self.own_address(next)?,
+                (None, None) => return Ok(Ending::Finished),
+            }
+        }
+    }
+
+    async fn delete(&self, path: &str) -> Result<bool> {
+        match (|| self.client.cancel(path)).retry(self.backoff()).when(failure::is_busy).await {
+            Ok(()) => Ok(true),
+            Err(ClientError::HttpNotOk(status, _)) if matches!(status.as_u16(), 404 | 410) => Ok(false),
+            Err(cause) => Err(failure::of_request(&self.config, &cause)),
+        }
+    }
+
+    async fn poll(&self, uri: &str) -> Result<QueryResult<Row>, ClientError> {
+        let (began, mut tries) = (Instant::now(), 0);
+        (|| self.client.get_next::<Row>(uri))
+            .retry(self.backoff())
+            .when(|error| {
+                tries += 1;
+                // Timeouts use up no backoff, so the clock bounds them.
+                failure::is_passing(error) && (tries < CONNECT_TRIES || began.elapsed() < self.config.request_timeout)
+            })
+            .notify(|_, delay| tracing::debug!(?delay, "polling again"))
+            .await
     }
 
     fn follow(&self, id: String, next: Option<String>, stakes: Stakes) -> Query {
@@ -139,7 +198,7 @@ impl Query {
 
     /// Sets the statement aside, not started.
     pub fn into_ticket(mut self) -> Result<Ticket> {
-        let id = self.ticket_id();
+        let id = format!("{}{}", if self.stakes == Stakes::Definition { DEFINITION } else { "" }, self.ticket_id());
         let ended = || Error::query(format!("query {id} ended unstarted")).with_outcome(Outcome::Unknown);
         Ok(Ticket { handle: self.next.take().ok_or_else(ended)?, id })
     }
@@ -150,11 +209,13 @@ impl Query {
             return Ok(Some(first));
         }
         let Some(uri) = &self.next else { return Ok(None) };
-        let poll = self.poll(uri).instrument(self.span.clone());
+        let poll = self.session.poll(uri).map_err(|cause| failure::of_poll(&self.session.config, &cause));
+        let poll = poll.instrument(self.span.clone());
+        let fate = if self.stakes == Stakes::Definition { "is left to end by itself" } else { "was cancelled" };
         let reply = match self.deadline {
             Some(deadline) => tokio::time::timeout_at(deadline, poll)
                 .await
-                .unwrap_or_else(|_| Err(Error::timeout("the statement passed query_timeout and was cancelled"))),
+                .unwrap_or_else(|_| Err(Error::timeout(format!("the statement passed query_timeout and {fate}")))),
             None => poll.await,
         };
         let reply = reply.map_err(|error| self.lost(error))?;
@@ -167,32 +228,17 @@ impl Query {
         while let Some(page) = self.next_page().await? {
             all.columns = all.columns.or(page.columns);
             all.rows.extend(page.rows);
-            all.is_update |= page.is_update;
+            all.update_type = page.update_type.or(all.update_type);
             all.update_count = page.update_count.or(all.update_count);
         }
         Ok(all)
-    }
-
-    async fn poll(&self, uri: &str) -> Result<QueryResult<Row>> {
-        let config = &self.session.config;
-        let (began, mut tries) = (Instant::now(), 0);
-        (|| self.session.client.get_next::<Row>(uri))
-            .retry(self.session.backoff())
-            .when(|error| {
-                tries += 1;
-                // Timeouts use up no backoff, so the clock bounds them.
-                failure::is_passing(error) && (tries < CONNECT_TRIES || began.elapsed() < config.request_timeout)
-            })
-            .notify(|_, delay| tracing::debug!(?delay, "polling again"))
-            .await
-            .map_err(|cause| failure::of_poll(config, &cause))
     }
 
     fn accept(&mut self, reply: QueryResult<Row>) -> Result<Page> {
         if let Some(error) = &reply.error {
             self.next = None;
             self.span.in_scope(|| tracing::debug!(error = error.error_name, "failed"));
-            return Err(failure::of_statement(error, &self.id, self.stakes, reply.stats.total_splits > 0));
+            return Err(verdict::of_statement(error, &self.id, self.stakes, reply.stats.total_splits > 0));
         }
         let next = reply.next_uri.map(|uri| self.session.own_address(uri)).transpose();
         self.next = next.map_err(|error| self.lost(error))?;
@@ -204,8 +250,7 @@ impl Query {
         if self.next.is_none() {
             self.span.in_scope(|| tracing::debug!(millis = reply.stats.elapsed_time_millis, "finished"));
         }
-        let is_update = reply.update_type.is_some();
-        Ok(Page { columns: reply.columns, rows, is_update, update_count: reply.update_count })
+        Ok(Page { columns: reply.columns, rows, update_type: reply.update_type, update_count: reply.update_count })
     }
 
     /// An error after which the statement's end is never seen.
@@ -217,6 +262,9 @@ impl Query {
 
 impl Drop for Query {
     fn drop(&mut self) {
+        if self.stakes == Stakes::Definition {
+            return;
+        }
         let (Some(_), Ok(runtime)) = (&self.next, tokio::runtime::Handle::try_current()) else { return };
         let (session, id) = (self.session.clone(), self.ticket_id());
         let cancel = async move {

@@ -27,9 +27,16 @@ pub(crate) struct CommitSql<'a> {
     pub format: Option<String>,
     /// Whether the catalog has `CREATE OR REPLACE TABLE`.
     pub replaces_tables: bool,
+    /// Whether another engine has made or written the table.
+    pub is_foreign: bool,
 }
 
 impl CommitSql<'_> {
+    /// Whether a commit is a `CREATE TABLE` with no query, as that is the only one to take NOT NULL.
+    pub fn only_defines(commit: &Commit) -> bool {
+        commit.change == Change::Create && commit.table.definition.columns.iter().any(|column| !column.nullable)
+    }
+
     pub fn statement(&self) -> Result<String> {
         let Commit { table, change, auto_increment, slice, .. } = self.commit;
         let (target, source) = (super::table(&table.id), self.source()?);
@@ -40,7 +47,7 @@ impl CommitSql<'_> {
             |source: &str, on: &str, cases: &str| format!("MERGE INTO {target} t USING ({source}) s ON {on} {cases}");
         let swap = format!("WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.old THEN {insert}");
         Ok(match change {
-            Change::Create if table.definition.columns.iter().any(|column| !column.nullable) => {
+            Change::Create if Self::only_defines(self.commit) => {
                 if self.commit.rows.count != Some(0) {
                     return Err(Error::unsupported("Trino creates a table with NOT NULL columns only without rows"));
                 }
@@ -94,7 +101,7 @@ impl CommitSql<'_> {
     }
 
     /// What the statement did, from Trino's count of the rows that it touched.
-    pub fn effect(&self, touched: Option<u64>) -> Effect {
+    pub fn effect(&self, touched: Option<u64>, is_merge: bool) -> Effect {
         let Commit { rows, change, .. } = self.commit;
         let all = Effect { rows: touched, ..Effect::default() };
         let swapped = || {
@@ -104,7 +111,7 @@ impl CommitSql<'_> {
         };
         match change {
             Change::OverwritePartitions => swapped(),
-            Change::Replace { .. } if self.merges_to_replace() => swapped(),
+            Change::Replace { .. } if is_merge => swapped(),
             Change::Merge { matched: WhenMatched::Update { .. } | WhenMatched::Delete, insert: true, .. } => all,
             Change::Merge { matched: WhenMatched::Update { .. }, .. } => Effect { updated: touched, ..all },
             Change::Merge { matched: WhenMatched::Delete, .. } => Effect { deleted: touched, ..all },
@@ -112,8 +119,13 @@ impl CommitSql<'_> {
         }
     }
 
-    /// The definition whose column comments are still to be set, as `CREATE TABLE AS` takes none.
-    pub fn created(&self) -> Option<&TableDefinition> {
+    /// The column comments that are still to be set, as `CREATE TABLE AS` takes none.
+    pub fn comments(&self) -> Vec<String> {
+        self.created().map(|definition| ddl::column_comments(&self.commit.table.id, definition)).unwrap_or_default()
+    }
+
+    /// The definition that the table gets.
+    fn created(&self) -> Option<&TableDefinition> {
         match &self.commit.change {
             Change::Create => Some(&self.commit.table.definition),
             Change::Replace { definition } => definition.as_ref(),
@@ -127,6 +139,7 @@ impl CommitSql<'_> {
         let Change::Replace { definition } = change else { return false };
         // Replacing a Delta table drops its constraints and settings, which `SHOW CREATE TABLE` does not print.
         let loses = self.layout == Layout::Columns
+            || self.is_foreign
             || table.definition.columns.iter().any(|column| !column.nullable || column.comment.is_some())
             || table.engine_properties.contains_key(show_create::COLUMN_OPTIONS);
         !self.replaces_tables || (definition.is_none() && (loses || auto_increment.is_some()))

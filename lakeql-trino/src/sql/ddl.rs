@@ -147,6 +147,25 @@ pub(crate) fn create_like(table: &TableId, layout: Layout, like: &TableInfo) -> 
     create_table(table, layout, &like.definition, properties)
 }
 
+pub(crate) fn drop_if_exists(kind: TableKind, name: &TableId) -> String {
+    format!("DROP {} IF EXISTS {}", keyword(kind), super::table(name))
+}
+
+/// A view or a table of one row.
+pub(crate) fn note(kind: TableKind, name: &TableId, text: &str) -> String {
+    format!("CREATE {} {} AS SELECT CAST({} AS varchar) note", keyword(kind), super::table(name), literal(text))
+}
+
+/// A table without rows, whose comment is the text, if there is any.
+pub(crate) fn rowless_note(name: &TableId, text: &str) -> String {
+    let text = Some(text.to_owned()).filter(|text| !text.is_empty());
+    format!("CREATE TABLE {} (note varchar){}", super::table(name), comment(&text))
+}
+
+pub(crate) fn read_note(name: &TableId) -> String {
+    format!("SELECT note FROM {}", super::table(name))
+}
+
 pub(crate) fn add_column(table: &TableId, new: &Column) -> String {
     format!("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {}", super::table(table), column(new))
 }

@@ -44,6 +44,11 @@ pub(crate) fn table(table: &TableId) -> String {
     format!("{}.{}", schema(&table.schema), ident(&table.name))
 }
 
+/// One of a table's metadata tables, such as `t$snapshots`.
+pub(crate) fn beside(of: &TableId, suffix: &str) -> String {
+    table(&of.schema.table(format!("{}${suffix}", of.name.as_str())))
+}
+
 /// `path`, such as `system.vacuum`, in the catalog of `schema`.
 pub(crate) fn in_catalog(schema: &SchemaId, path: &str) -> String {
     schema.catalog.as_ref().map_or_else(|| path.into(), |catalog| format!("{}.{path}", ident(catalog)))

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use arrow::array::{Date32Array, Float64Array, Int64Array, StringArray};
+use futures::future::try_join_all;
 use lakeql_core::{
     AsOf, Change, Column, ColumnType, Commit, Condition, DataSource, ErrorKind, ExternalTable, Input, LoadStrategy,
-    Maintenance, Origin, Rows, Serializer, Statement, StorageOps, TableDefinition, TableManager, WhenMatched,
+    Maintenance, Origin, Outcome, Rows, Serializer, Statement, StorageOps, TableDefinition, TableManager, WhenMatched,
 };
 use lakeql_storage::ParquetSerializer;
 
@@ -255,4 +256,84 @@ async fn an_overwrite_replaces_the_null_partition_like_any_other() {
         assert_eq!((receipt.inserted, receipt.deleted), (Some(3), Some(2)));
         assert_eq!(scratch.rows("SELECT * FROM t").await, ["3|c", "4|NULL", "5|NULL", "6|a"]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn writers_that_race_for_a_schema_a_table_and_its_rows_all_get_through() {
+    for catalog in ["iceberg_rest", "iceberg_jdbc", "iceberg_hms", "iceberg_glue", "delta_hms"] {
+        let scratch = Scratch::new(catalog).await;
+        scratch.run(&format!("DROP SCHEMA {}", scratch.schema)).await;
+        let write = |id, load| scratch.by_insert().write("t", named(&[(id, "a")]), load).into_future();
+        try_join_all([1, 2, 3].map(|id| write(id, LoadStrategy::Append))).await.unwrap();
+        assert_eq!(scratch.rows("SELECT id FROM t").await, ["1", "2", "3"], "{catalog}");
+        let loads = [LoadStrategy::upsert(["id"]), LoadStrategy::upsert(["id"]), LoadStrategy::FullLoad];
+        try_join_all(loads.map(|load| write(1, load))).await.unwrap();
+        assert_eq!(scratch.rows("SELECT id FROM t").await, ["1"], "{catalog}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_full_load_keeps_the_codec_and_the_line_of_snapshots_of_another_engines_table() {
+    let (scratch, storage) = (Scratch::new("iceberg_rest").await, servers::storage());
+    let folder = scratch.trino.folder(&scratch.id("t")).unwrap();
+    let location = storage.url(&folder);
+    scratch.run(&format!("CREATE TABLE t (id bigint) WITH (location = '{location}')")).await;
+    // The table as another engine creates it: with no snapshot, and properties of its own.
+    let metadata = serde_json::json!({
+        "format-version": 2, "table-uuid": "00000000-0000-4000-8000-000000000000", "location": location,
+        "last-sequence-number": 0, "last-updated-ms": 1, "last-column-id": 1, "last-partition-id": 999,
+        "current-schema-id": 0, "default-spec-id": 0, "default-sort-order-id": 0,
+        "schemas": [{ "type": "struct", "schema-id": 0, "fields": [{ "id": 1, "name": "id", "required": false, "type": "long" }] }],
+        "partition-specs": [{ "spec-id": 0, "fields": [] }], "sort-orders": [{ "order-id": 0, "fields": [] }],
+        "properties": { "write.parquet.compression-codec": "snappy" },
+    });
+    let files = storage.list(&folder).await.unwrap();
+    let file = files.iter().find(|file| file.key.name().ends_with(".metadata.json")).unwrap();
+    let mut upload = storage.upload(&file.key).await.unwrap();
+    upload.write(metadata.to_string().into()).await.unwrap();
+    upload.finish().await.unwrap();
+
+    let load = async |table, id: i64| {
+        let rows = batch([("id", array(Int64Array::from(vec![id])))]);
+        scratch.by_insert().write(table, rows, LoadStrategy::FullLoad).await.unwrap()
+    };
+    load("t", 1).await;
+    let receipt = load("t", 2).await;
+    assert_eq!((receipt.inserted, receipt.deleted), (Some(1), Some(1)));
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["2"]);
+    let codec = r#"SELECT value FROM "t$properties" WHERE key LIKE '%codec'"#;
+    assert_eq!(scratch.rows(codec).await, ["snappy"]);
+    assert_eq!(scratch.rows(r#"SELECT bool_and(is_current_ancestor) FROM "t$history""#).await, ["true"]);
+
+    // A table of Trino's own takes the faster statement, which does not count the old rows.
+    load("own", 1).await;
+    assert_eq!(load("own", 2).await.deleted, None);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_statement_that_is_plainly_rejected_leaves_no_doubt() {
+    for (catalog, statement) in [
+        ("delta", "CREATE TABLE u (id uuid)"),
+        ("delta", "CREATE TABLE u AS SELECT uuid() id"),
+        ("iceberg_rest", "ALTER TABLE t ALTER COLUMN id SET DATA TYPE date"),
+        ("iceberg_rest", "CREATE TABLE u (pair row(a date, a date))"),
+        ("iceberg_rest", "CALL system.rollback_to_snapshot(current_schema, 't', 1)"),
+        ("iceberg_glue", "CREATE VIEW no_schema.v AS SELECT 1 id"),
+        ("postgres", r"INSERT INTO t VALUES (1, U&'\0000')"),
+    ] {
+        let scratch = Scratch::new(catalog).await;
+        scratch.run("CREATE TABLE t (id bigint, name varchar)").await;
+        let error = scratch.trino.run_sql(statement).await.unwrap_err();
+        assert!(error.outcome() == Outcome::Unchanged && !error.is_retryable(), "{statement}: {error:?}");
+    }
+    let scratch = Scratch::new("postgres").await;
+    scratch.run("CREATE TABLE t (id integer NOT NULL, name varchar)").await;
+    for query in ["SELECT CAST(NULL AS integer) id", "SELECT 3000000000 id", r"SELECT 1 id, U&'\0000' name"] {
+        let error = scratch.by_insert().write("t", Input::query(query), LoadStrategy::Append).await.unwrap_err();
+        assert_eq!(error.outcome(), Outcome::Unchanged, "{query}: {error}");
+    }
+    assert!(scratch.rows("SELECT * FROM t").await.is_empty());
 }

@@ -1,9 +1,13 @@
 //! What is particular to Hive: the view, partition folders, grants and rename swaps.
 
 use arrow::array::{Int64Array, StringArray, TimestampMicrosecondArray};
-use lakeql_core::{DataSource, ErrorKind, Guarantee, Input, LoadStrategy, Publish, SchemaMode, TableKind};
+use lakeql_core::{
+    Change, Commit, DataSource, ErrorKind, Guarantee, Input, LoadStrategy, Origin, Publish, Rows, SchemaMode,
+    Statement, TableKind,
+};
 use lakeql_trino::Trino;
 
+use crate::scripted::{Scripted, done, failure, id};
 use crate::servers::{Scratch, array, assert_says, batch, config, named, rows};
 
 #[tokio::test]
@@ -136,4 +140,64 @@ async fn a_value_that_the_format_would_change_is_refused() {
     }
     let text = write("text", "SELECT 'a' line").table_property("format", "TEXTFILE").await.unwrap_err();
     assert_says(&text, ErrorKind::Unsupported, "TEXTFILE");
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_catalog_that_refuses_renames_says_so_without_rows_and_keeps_nothing() {
+    for (catalog, refusal) in [
+        ("hive_hms", None),
+        ("postgres", None),
+        ("hive_glue", Some(ErrorKind::Unsupported)),
+        ("hive_no_rename", Some(ErrorKind::Auth)),
+    ] {
+        let scratch = Scratch::new(catalog).await;
+        match (scratch.trino.check_rename(&scratch.id("a"), &scratch.id("b")).await, refusal) {
+            (Err(error), Some(kind)) => assert_says(&error, kind, "rename"),
+            (checked, _) => assert!(checked.is_ok() && refusal.is_none(), "{catalog}: {checked:?}"),
+        }
+        assert!(scratch.names().await.is_empty(), "{catalog}");
+    }
+}
+
+#[tokio::test]
+async fn a_schema_without_a_location_is_probed_for_renames_with_a_view_and_only_once() {
+    let server = Scripted::catalog("hive", "434", |request| match request {
+        _ if request.contains("CREATE TABLE") => failure("HIVE_DATABASE_LOCATION_ERROR", "EXTERNAL", "not set", ""),
+        _ if request.contains("RENAME") => failure("NOT_SUPPORTED", "USER_ERROR", "not yet supported by Glue", ""),
+        _ => done(),
+    })
+    .await;
+    let trino = server.trino(|_| ());
+    for _ in 0..2 {
+        assert_says(&trino.check_rename(&id("a"), &id("b")).await.unwrap_err(), ErrorKind::Unsupported, "Glue");
+    }
+    assert_eq!(server.statements("ALTER"), [r#"ALTER VIEW "db"."s"."a" RENAME TO "db"."s"."b""#]);
+    assert_eq!(server.statements("DROP"), [r#"DROP VIEW IF EXISTS "db"."s"."a""#]);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_user_who_does_not_own_a_table_describes_it_but_does_not_write() {
+    let scratch = Scratch::new("hive_grants").await;
+    scratch.run("CREATE TABLE t AS SELECT BIGINT '1' id, VARCHAR 'a' name").await;
+    scratch.run("CREATE VIEW v AS SELECT * FROM t").await;
+    let mut reader = config(&format!("hive_grants/{}", scratch.schema.name));
+    reader.run_as = Some("reader".into());
+    let reader = Trino::new(reader).unwrap();
+    for (name, kind) in [("t", TableKind::Table), ("v", TableKind::View)] {
+        scratch.run(&format!("GRANT SELECT, INSERT ON {name} TO reader")).await;
+        let info = reader.describe(&scratch.id(name)).await.unwrap().unwrap();
+        let columns: Vec<_> =
+            info.definition.columns.iter().map(|column| format!("{} {}", column.name, column.ty)).collect();
+        assert_eq!((info.kind, columns.join(", ")), (kind, "id bigint, name varchar".into()));
+    }
+    let table = reader.describe(&scratch.id("t")).await.unwrap().unwrap();
+    let columns = table.definition.columns.clone();
+    let origin = Origin::Query { sql: "SELECT * FROM t".into(), columns: columns.clone() };
+    let rows = Rows { origin, columns, numbered: false, count: None, pick: None };
+    let append = Commit { table, rows, change: Change::Append, auto_increment: None, load: None, slice: None };
+    let error = reader.execute(&Statement::Commit(Box::new(append))).await.unwrap_err();
+    assert_says(&error, ErrorKind::Auth, "SHOW CREATE is denied");
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["1|a"]);
 }

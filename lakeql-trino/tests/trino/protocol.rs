@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use lakeql_core::{Condition, DataSource, ErrorKind, Outcome, SchemaId, SqlOutput, Statement};
+use lakeql_core::{Condition, DataSource, ErrorKind, Outcome, SqlOutput};
 use lakeql_trino::{Trino, TrinoAuth, TrinoConfig};
 use serde_json::{Value, json};
 
-use crate::scripted::{Reply, Scripted, next};
+use crate::scripted::{Reply, Scripted, failure, next};
 use crate::servers::{assert_says, rows};
 
 const INSERT: &str = "INSERT INTO t VALUES 1";
@@ -15,13 +15,6 @@ const POST: &str = "POST /v1/statement INSERT INTO t VALUES 1";
 
 fn numbers(data: Value, next: Option<&str>) -> Reply {
     Reply::Page(json!({ "columns": [{ "name": "n", "type": "bigint" }], "data": data, "nextUri": next }))
-}
-
-fn failure(name: &str, kind: &str, message: &str, cause: &str) -> Reply {
-    let info = json!({ "type": cause, "suppressed": [], "stack": [] });
-    let error =
-        json!({ "message": message, "errorCode": 1, "errorName": name, "errorType": kind, "failureInfo": info });
-    Reply::Page(json!({ "error": error }))
 }
 
 fn impatient(config: &mut TrinoConfig) {
@@ -85,6 +78,14 @@ async fn a_failure_is_a_conflict_only_if_nothing_can_have_been_committed() {
         ("DELTA_LAKE_BAD_WRITE", "EXTERNAL", "Failed", "java.io.IOException", (Query, Unknown)),
         ("ICEBERG_COMMIT_ERROR", "EXTERNAL", "Failed", "a.CommitFailedException", (Conflict, Unchanged)),
         ("ICEBERG_COMMIT_ERROR", "EXTERNAL", "Failed", "a.CommitStateUnknownException", (Query, Unknown)),
+        (
+            "GENERIC_INTERNAL_ERROR",
+            "INTERNAL_ERROR",
+            "Snapshot 1 is not an ancestor of 2",
+            "a.IllegalArgumentException",
+            (Conflict, Unchanged),
+        ),
+        ("QUERY_QUEUE_FULL", "INSUFFICIENT_RESOURCES", "Too many queued queries", "", (Query, Unchanged)),
         ("USER_CANCELED", "USER_ERROR", "Query was canceled", "", (Cancelled, Unknown)),
         ("PERMISSION_DENIED", "USER_ERROR", "Access Denied", "", (Auth, Unchanged)),
     ] {
@@ -171,25 +172,9 @@ async fn changes_and_session_statements_never_reach_the_server_as_queries() {
 }
 
 #[tokio::test]
-async fn a_catalog_without_views_keeps_a_note_in_a_table() {
-    let refusal = failure("NOT_SUPPORTED", "USER_ERROR", "This connector does not support creating views", "");
-    let server = Scripted::start([refusal, Reply::Page(json!({}))]).await;
-    let name = SchemaId { catalog: Some("db".into()), name: "s".into() }.table("n");
-    server.trino(|_| ()).execute(&Statement::PutNote { name, text: "it's".into() }).await.unwrap();
-    let expected = r#"POST /v1/statement CREATE TABLE "db"."s"."n" AS SELECT CAST('it''s' AS varchar) note"#;
-    assert_eq!(server.requests()[1], expected);
-}
-
-#[tokio::test]
-async fn only_the_cluster_that_took_a_commit_can_say_that_it_never_ran() {
-    let table = SchemaId { catalog: Some("db".into()), name: "s".into() }.table("t");
-    // The scripted coordinator's id is `q1`.
-    for (ticket, landed) in [("0_q1/slug/1", Some(false)), ("0_other/slug/1", None)] {
-        let columns = json!([{ "name": "name", "type": "varchar" }, { "name": "connector", "type": "varchar" }]);
-        let catalogs = Reply::Page(json!({ "columns": columns, "data": [["db", "memory"]] }));
-        let server = Scripted::start([catalogs].into_iter().chain((0..10).map(|_| Reply::Page(json!({}))))).await;
-        let trino = server.trino(|config| config.request_timeout = Duration::from_secs(2));
-        trino.capabilities(&table.schema).await.unwrap();
-        assert_eq!(trino.settle(&table, ticket).await.unwrap(), landed);
-    }
+async fn a_schema_without_a_location_is_named_with_the_remedy() {
+    let refusal = failure("HIVE_DATABASE_LOCATION_ERROR", "EXTERNAL", "Database 's' location is not set", "");
+    let server = Scripted::start([next("/1"), refusal]).await;
+    let error = server.trino(|_| ()).run_sql("CREATE TABLE t (id bigint)").await.unwrap_err();
+    assert_says(&error, ErrorKind::Config, "default-warehouse-dir");
 }

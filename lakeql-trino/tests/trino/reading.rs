@@ -3,7 +3,7 @@
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
-use lakeql_core::{Column, DataSource, ErrorKind, Ident, SqlOutput, Statement, TableKind};
+use lakeql_core::{Column, DataSource, ErrorKind, Ident, SqlOutput, TableKind};
 use lakeql_trino::Trino;
 
 use crate::servers::{Scratch, assert_says, config, lines};
@@ -133,20 +133,4 @@ async fn tables_and_views_are_listed_and_described() {
     }
     let elsewhere = trino.resolve(&"icberg.a.b".parse().unwrap()).unwrap();
     assert_says(&trino.describe(&elsewhere).await.unwrap_err(), ErrorKind::Config, "iceberg_rest");
-}
-
-#[tokio::test]
-#[ignore = "needs scripts/servers"]
-async fn a_long_note_comes_back_exactly() {
-    let text = "it's \"é\" \\ 😀\0\r\n ".repeat(4000);
-    for catalog in ["hive", "iceberg", "delta", "memory"] {
-        let scratch = Scratch::new(catalog).await;
-        let (trino, name) = (&scratch.trino, scratch.id("note"));
-        let put = Statement::PutNote { name: name.clone(), text: text.clone() };
-        trino.execute(&put).await.unwrap();
-        assert_eq!(trino.execute(&put).await.unwrap_err().condition(), Some(lakeql_core::Condition::AlreadyExists));
-        assert!(trino.execute(&Statement::ReadNote(name.clone())).await.unwrap().text.as_ref() == Some(&text));
-        trino.execute(&Statement::DropNote(name.clone())).await.unwrap();
-        assert_eq!(trino.execute(&Statement::ReadNote(name)).await.unwrap().text, None);
-    }
 }

@@ -1,9 +1,9 @@
 //! A loopback server that answers as a script says, and records what it was asked.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use lakeql_core::{SchemaId, TableId};
 use lakeql_trino::{Trino, TrinoConfig};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -24,9 +24,31 @@ pub fn next(path: &str) -> Reply {
     Reply::Page(json!({ "nextUri": path }))
 }
 
-#[derive(Default)]
+/// A last page, with nothing on it.
+pub fn done() -> Reply {
+    Reply::Page(json!({}))
+}
+
+/// A last page with rows of text.
+pub fn table<const N: usize>(rows: &[[&str; N]]) -> Reply {
+    let columns: Vec<_> = (0..N).map(|at| json!({ "name": format!("c{at}"), "type": "varchar" })).collect();
+    Reply::Page(json!({ "columns": columns, "data": rows.iter().map(|row| &row[..]).collect::<Vec<_>>() }))
+}
+
+pub fn failure(name: &str, kind: &str, message: &str, cause: &str) -> Reply {
+    let info = json!({ "type": cause, "suppressed": [], "stack": [] });
+    let error =
+        json!({ "message": message, "errorCode": 1, "errorName": name, "errorType": kind, "failureInfo": info });
+    Reply::Page(json!({ "error": error }))
+}
+
+/// A name in the scripted catalog.
+pub fn id(table: &str) -> TableId {
+    SchemaId { catalog: Some("db".into()), name: "s".into() }.table(table)
+}
+
 struct State {
-    script: VecDeque<Reply>,
+    script: Box<dyn FnMut(&str) -> Reply + Send>,
     /// Each request as `METHOD path body`.
     requests: Vec<String>,
 }
@@ -37,11 +59,30 @@ pub struct Scripted {
 }
 
 impl Scripted {
-    /// A DELETE is always accepted, and takes no reply from the script. Past its end, the server hangs up.
+    /// Gives the replies in turn. Past their end, the server hangs up.
     pub async fn start(script: impl IntoIterator<Item = Reply>) -> Self {
+        let mut replies = Vec::from_iter(script).into_iter();
+        Self::answering(move |_| replies.next().unwrap_or(Reply::HangUp)).await
+    }
+
+    /// A Trino of this version with the one catalog `db`, which leaves all other requests to `script`.
+    pub async fn catalog(
+        connector: &'static str,
+        version: &'static str,
+        mut script: impl FnMut(&str) -> Reply + Send + 'static,
+    ) -> Self {
+        Self::answering(move |request| match request.contains("system.metadata.catalogs") {
+            true => table(&[["db", connector, version]]),
+            false => script(request),
+        })
+        .await
+    }
+
+    /// A DELETE is always accepted, and takes no reply from the script.
+    async fn answering(script: impl FnMut(&str) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        let state = Arc::new(Mutex::new(State { script: script.into_iter().collect(), ..State::default() }));
+        let state = Arc::new(Mutex::new(State { script: Box::new(script), requests: Vec::new() }));
         let shared = state.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
@@ -59,6 +100,15 @@ impl Scripted {
 
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
+    }
+
+    /// The statements that began with these words.
+    pub fn statements(&self, words: &str) -> Vec<String> {
+        let posted = self
+            .requests()
+            .into_iter()
+            .filter_map(|request| Some(request.strip_prefix("POST /v1/statement ")?.to_owned()));
+        posted.filter(|sql| sql.starts_with(words)).collect()
     }
 
     pub async fn wait_for(&self, request: &str) {
@@ -81,15 +131,16 @@ async fn answer(socket: TcpStream, port: u16, state: Arc<Mutex<State>>) -> std::
     let Some((request, _)) = head.split_once(" HTTP") else { return Ok(()) };
     let reply = {
         let mut state = state.lock().unwrap();
-        state.requests.push(format!("{request} {}", String::from_utf8_lossy(&body)).trim().into());
-        if request.starts_with("DELETE") { Some(Reply::Status(204, "")) } else { state.script.pop_front() }
+        let request = format!("{request} {}", String::from_utf8_lossy(&body)).trim().to_owned();
+        state.requests.push(request.clone());
+        if request.starts_with("DELETE") { Reply::Status(204, "") } else { (state.script)(&request) }
     };
     let (status, body) = match reply {
-        Some(Reply::Page(fields)) => (200, page(fields, port)),
-        Some(Reply::Status(status, body)) => (status, body.into()),
-        Some(Reply::Echo(status)) => (status, head),
-        Some(Reply::Silence) => std::future::pending().await,
-        Some(Reply::HangUp) | None => return Ok(()),
+        Reply::Page(fields) => (200, page(fields, port)),
+        Reply::Status(status, body) => (status, body.into()),
+        Reply::Echo(status) => (status, head),
+        Reply::Silence => std::future::pending().await,
+        Reply::HangUp => return Ok(()),
     };
     let reply = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     socket.write_all(reply.as_bytes()).await
