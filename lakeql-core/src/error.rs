@@ -93,7 +93,7 @@ pub enum Condition {
     NotAQuery,
     /// A row does not have the types that [`OpenRecords::guess`](crate::OpenRecords::guess) expected.
     WrongGuess,
-    /// Nobody can tell whether an earlier run of this load id landed. The outcome is always unknown.
+    /// Nobody can tell whether an earlier run of this load id landed, or will. The outcome is always unknown.
     EarlierRunUnknown,
 }
 

@@ -4,12 +4,15 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use twox_hash::XxHash3_64;
 
 use crate::{Ident, LoadId, StorageKey, TableId};
 
 pub(crate) const PREFIX: &str = "lakeql_";
+/// The stamp of a `Retired` marker that was written after its generation lost the name. Format 1 wrote
+/// markers without a stamp beforehand, so a failed load can have left one on the live generation.
+pub(crate) const PROVEN: u64 = 1;
 const FILE_PREFIX: &str = "part-";
 
 const TABLE_DIGITS: usize = 11;
@@ -61,14 +64,14 @@ const ROLES: [(Role, &str); 11] = [
 
 /// One writer's one write to one table: its start time, a hash of its load id, and a random part.
 /// Earlier runs sort first.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Run(String);
 
 impl Run {
-    pub fn start(load: Option<&LoadId>) -> Self {
+    pub fn start(load: Option<&LoadId>, now: DateTime<Utc>) -> Self {
         let load = load.map_or_else(|| digits(0, LOAD_DIGITS), load_hash);
         let random = digits(uuid::Uuid::new_v4().as_u64_pair().1, RANDOM_DIGITS);
-        Self(format!("{}{load}{random}", digits(now(), TIME_DIGITS)))
+        Self(format!("{}{load}{random}", digits(millis(now), TIME_DIGITS)))
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -90,10 +93,15 @@ impl Run {
         format!("{FILE_PREFIX}{}", self.0)
     }
 
-    /// The time since the run started, by this machine's clock.
-    pub fn age(&self) -> Duration {
+    /// What tells this run from others of its time and load.
+    pub fn random_part(&self) -> &str {
+        &self.0[RUN_DIGITS - RANDOM_DIGITS..]
+    }
+
+    /// The time since the run started, if the two clocks agree.
+    pub fn age(&self, now: DateTime<Utc>) -> Duration {
         let started = u64::from_str_radix(&self.0[..TIME_DIGITS], 36).unwrap_or_default();
-        Duration::from_millis(now().saturating_sub(started))
+        Duration::from_millis(millis(now).saturating_sub(started))
     }
 
     /// Whether both runs have one load id.
@@ -108,7 +116,7 @@ impl Run {
 pub(crate) struct Scratch {
     pub role: Role,
     pub run: Run,
-    /// Tells apart one run's names of one role. For claims and beats, the run's age in milliseconds.
+    /// Tells apart one run's names of one role. For claims, beats and intents, the run's age in milliseconds.
     pub stamp: u64,
 }
 
@@ -166,8 +174,8 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase())
 }
 
-fn now() -> u64 {
-    Utc::now().timestamp_millis().unsigned_abs()
+fn millis(time: DateTime<Utc>) -> u64 {
+    time.timestamp_millis().unsigned_abs()
 }
 
 #[cfg(test)]
@@ -181,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_name_is_recognised_for_its_own_table_alone() {
-        let run = Run::start(None);
+        let run = Run::start(None, Utc::now());
         let week = 7 * 24 * 3600 * 1000;
         let name = names("sales").name(Role::Pending, &run, week);
         assert!(name.len() <= 63, "{name}");
@@ -193,7 +201,7 @@ mod tests {
 
     #[test]
     fn runs_are_the_same_load_only_under_one_id() {
-        let run = |id: &str| Run::start(LoadId::new(id).ok().as_ref());
+        let run = |id: &str| Run::start(LoadId::new(id).ok().as_ref(), Utc::now());
         assert!(run("a").is_same_load(&run("a")));
         assert!(!run("a").is_same_load(&run("b")));
         assert!(!run("").is_same_load(&run("")));

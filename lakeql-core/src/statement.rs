@@ -103,7 +103,7 @@ pub enum Statement {
     PutNote {
         /// The note's name.
         name: TableId,
-        /// Its text.
+        /// Its text. A note with empty text is only ever listed, and never read.
         text: String,
     },
     /// Reads a note into [`Effect::text`], which stays `None` if there is none.

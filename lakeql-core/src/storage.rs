@@ -39,6 +39,11 @@ impl StorageKey {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The folder that holds this key.
+    pub fn parent(&self) -> Self {
+        Self(self.0.rsplit_once('/').map_or("", |(folder, _)| folder).into())
+    }
+
     /// The path from `folder` down to this key, if this key is inside it.
     pub fn below(&self, folder: &Self) -> Option<&str> {
         if folder.0.is_empty() { Some(&self.0) } else { self.0.strip_prefix(&folder.0)?.strip_prefix('/') }
@@ -88,6 +93,7 @@ pub trait StorageOps: Send + Sync {
     async fn list_level(&self, folder: &StorageKey) -> Result<Listing>;
 
     /// Copies an object, replacing any at `to`. Readers see it whole or not at all.
+    /// After any error but [`ErrorKind::Auth`](crate::ErrorKind::Auth) it may appear all the same.
     async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()>;
 
     /// Deletes objects. One that is missing is no error.
@@ -101,7 +107,8 @@ pub trait Upload: Send {
     /// Adds bytes, waiting if too many are in flight.
     async fn write(&mut self, bytes: Bytes) -> Result<()>;
 
-    /// Makes the object visible, whole and durable. After an error it may exist all the same.
+    /// Makes the object visible, whole and durable, replacing any of its name.
+    /// After any error but [`ErrorKind::Auth`](crate::ErrorKind::Auth) it may appear all the same.
     async fn finish(self: Box<Self>) -> Result<()>;
 
     /// Discards what was written.

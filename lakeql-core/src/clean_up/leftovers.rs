@@ -1,15 +1,17 @@
 //! A table's scratch tables, notes, folders and markers, and which of them may go.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
 use super::IsDead;
 use crate::pipeline::{Found, Target};
 use crate::recovery::is_long_silent;
-use crate::scratch::{Role, Run, Scratch};
+use crate::scratch::{PROVEN, Role, Run, Scratch};
 use crate::{Result, StorageKey};
+
+/// Whether the grace period of a marker of this time is over.
+type IsExpired<'a> = dyn Fn(DateTime<Utc>) -> bool + Sync + 'a;
 
 #[derive(Debug, Default)]
 pub(super) struct Leftovers {
@@ -98,8 +100,9 @@ impl Leftovers {
         self.runs_with(Role::Pending).iter().any(is_dead)
     }
 
-    pub fn has_retired(&self, grace: Duration) -> bool {
-        !self.retired_runs(grace).is_empty()
+    /// Whether [`take_retired`](Self::take_retired) may have anything to do.
+    pub fn has_retired(&self, is_expired: &IsExpired<'_>) -> bool {
+        !self.expired_runs(is_expired).is_empty() || self.stored.iter().any(|stored| is_unproven(&stored.scratch))
     }
 
     /// The staging of dead runs, and their generations that were never published.
@@ -117,22 +120,19 @@ impl Leftovers {
         })
     }
 
-    /// The generations that were superseded longer ago than `grace`.
-    pub fn take_retired(&mut self, grace: Duration, current: Option<&Run>) -> Vec<Chore> {
-        let expired = self.retired_runs(grace);
-        self.take(|scratch| {
-            is_of_generation(scratch) && expired.contains(&scratch.run) && current != Some(&scratch.run)
+    /// The generations whose grace period is over, and a marker that a failed load left on the current one.
+    pub fn take_retired(&mut self, is_expired: &IsExpired<'_>, current: Option<&Run>) -> Vec<Chore> {
+        let expired = self.expired_runs(is_expired);
+        self.take(|scratch| match current == Some(&scratch.run) {
+            true => is_unproven(scratch),
+            false => is_of_generation(scratch) && expired.contains(&scratch.run),
         })
     }
 
     /// The ledger and generations of a dropped table whose last generation was `last`.
     pub fn take_all_published(&mut self, last: Option<&Run>) -> Vec<Chore> {
         let retired = self.runs_with(Role::Retired);
-        let without_storage = self.stored.is_empty();
-        let was_published = |run: &Run| match without_storage {
-            true => last.is_some_and(|last| run <= last),
-            false => retired.contains(run),
-        };
+        let was_published = |run: &Run| last == Some(run) || retired.contains(run);
         self.take(|scratch| scratch.role == Role::Ledger || (is_of_generation(scratch) && was_published(&scratch.run)))
     }
 
@@ -156,11 +156,16 @@ impl Leftovers {
         &self.runs_with(Role::Intent) | &self.runs_with(Role::Old)
     }
 
-    fn retired_runs(&self, grace: Duration) -> BTreeSet<Run> {
-        let is_past = |written: DateTime<Utc>| (Utc::now() - written).to_std().unwrap_or_default() >= grace;
+    fn expired_runs(&self, is_expired: &IsExpired<'_>) -> BTreeSet<Run> {
         let markers = self.stored.iter().filter(|stored| stored.scratch.role == Role::Retired);
-        markers.filter(|marker| marker.written.is_some_and(is_past)).map(|marker| marker.scratch.run.clone()).collect()
+        let (expired, recent): (Vec<_>, Vec<_>) = markers.partition(|marker| marker.written.is_some_and(is_expired));
+        let runs = |markers: Vec<&Stored>| markers.iter().map(|marker| marker.scratch.run.clone()).collect();
+        BTreeSet::difference(&runs(expired), &runs(recent)).cloned().collect()
     }
+}
+
+fn is_unproven(scratch: &Scratch) -> bool {
+    scratch.role == Role::Retired && scratch.stamp != PROVEN
 }
 
 fn is_of_generation(scratch: &Scratch) -> bool {

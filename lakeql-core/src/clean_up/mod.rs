@@ -7,16 +7,14 @@ mod leftovers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use tokio_util::sync::CancellationToken;
 
 use self::leftovers::{Chore, Leftovers};
 use crate::pipeline::{Job, Pipeline, Route, Target};
 use crate::recovery::Held;
-use crate::scratch::{Role, Run};
+use crate::scratch::Run;
 use crate::{Error, Maintenance, Result, Statement, TableId};
-
-/// How long another run's staging is taken to be a live writer's.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// What a write's commit did with its staging. The default is nothing.
 #[derive(Debug, Clone, Copy, Default)]
@@ -27,15 +25,13 @@ pub(crate) struct Aftermath {
     pub files_are_in: bool,
     /// This run's files may be part of the table.
     pub files_may_be_in: bool,
-    /// This run's generation got the public name.
-    pub published: bool,
     /// Settling the commit may still need the staging.
     pub unsettled: bool,
 }
 
 pub(crate) async fn clean_up(job: &Job, aftermath: Aftermath) -> Result<()> {
     if aftermath.unsettled {
-        return Err(Error::conflict("the note of this commit could not be closed"));
+        return Err(Error::conflict("its commit is not settled yet"));
     }
     let target = &job.target;
     // Once a load is in, no other run of it can commit.
@@ -43,7 +39,7 @@ pub(crate) async fn clean_up(job: &Job, aftermath: Aftermath) -> Result<()> {
     if job.route == Route::TableFiles {
         let own = !aftermath.files_may_be_in && job.recorded.is_none();
         let twins = aftermath.files_are_in && job.options.load_id.is_some();
-        let is_unused = |run: Run| (own && run == target.run) || (twins && is_twin(&run) && !is_abandoned(&run));
+        let is_unused = |run: Run| (own && run == target.run) || (twins && is_twin(&run) && !target.is_abandoned(&run));
         if own || twins {
             target
                 .store()?
@@ -52,10 +48,9 @@ pub(crate) async fn clean_up(job: &Job, aftermath: Aftermath) -> Result<()> {
         }
     }
     let mut left = Leftovers::find(target).await?;
-    let published = aftermath.published.then_some(&target.run);
-    run_all(target, left.take_staging(&|run| *run == target.run, published)).await?;
+    run_all(target, left.take_staging(&|run| *run == target.run, None)).await?;
     if !target.cancel.is_cancelled() {
-        let is_dead = |run: &Run| is_twin(run) || is_abandoned(run);
+        let is_dead = |run: &Run| is_twin(run) || target.is_abandoned(run);
         sweep(target, left, &is_dead, target.pipeline.settings.grace_period, false).await?;
     }
     Ok(())
@@ -76,7 +71,8 @@ pub(crate) async fn recover(pipeline: Arc<Pipeline>, table: &TableId, options: M
         held.release().await;
         left = Leftovers::find(&target).await?;
     }
-    done.extend(sweep(&target, left, &is_abandoned, grace, options.dry_run).await?);
+    done.extend(sweep(&target, left, &|run| target.is_abandoned(run), grace, options.dry_run).await?);
+    done.extend(target.take_warnings());
     Ok(done)
 }
 
@@ -91,9 +87,9 @@ pub(crate) async fn drop_table(pipeline: Arc<Pipeline>, table: &TableId) -> Resu
         return drop_now(&target).await;
     }
     let held = Held::take(&target).await?;
-    let result = drop_now(&target).await;
+    let result = async { held.doubts.check(&target).map(|()| drop_now(&target))?.await }.await;
     held.release().await;
-    result
+    result.map(|done| [done, target.take_warnings()].concat())
 }
 
 async fn drop_now(target: &Target) -> Result<Vec<String>> {
@@ -101,17 +97,18 @@ async fn drop_now(target: &Target) -> Result<Vec<String>> {
     let mut last = None;
     if let Some(table) = target.describe().await? {
         last = target.generation(&table);
-        if let (Some(run), Ok(store)) = (&last, target.store()) {
-            store.touch(&target.key(Role::Retired, run)?).await?;
-        }
         target.execute(Statement::Drop { kind: table.kind, table: table.id }).await?;
         done.push(format!("drop {}", target.id));
-        if let (Some(files), Some(_), Err(_)) = (table.external, &last, target.store()) {
-            done.push(format!("leave the files at {}, as no `storage` is set", files.location));
+        match (&last, table.external) {
+            (Some(run), _) if target.store().is_ok() => target.retire(run).await?,
+            (Some(_), Some(files)) => {
+                done.push(format!("leave the files at {}, as no `storage` is set", files.location))
+            }
+            _ => {}
         }
     }
     let mut left = Leftovers::find(target).await?;
-    let mut chores = left.take_staging(&is_abandoned, None);
+    let mut chores = left.take_staging(&|run| target.is_abandoned(run), None);
     chores.extend(left.take_all_published(last.as_ref()));
     done.extend(run_all(target, chores).await?);
     Ok(done)
@@ -125,10 +122,6 @@ pub(crate) async fn discard(target: &Target, is_dead: &IsDead<'_>) -> Result<Vec
 }
 
 type IsDead<'a> = dyn Fn(&Run) -> bool + Sync + 'a;
-
-fn is_abandoned(run: &Run) -> bool {
-    run.age() > ABANDONED_AFTER
-}
 
 /// Removes what dead runs left, and generations superseded longer ago than `grace`.
 async fn sweep(
@@ -151,11 +144,13 @@ async fn sweep(
         let current = if needs_claim { current_generation(target).await?.flatten() } else { None };
         chores = left.take_staging(is_dead, current.as_ref());
     }
+    let superseded_by = target.now().checked_sub_signed(TimeDelta::from_std(grace).unwrap_or(TimeDelta::MAX));
+    let is_expired = |marked| grace.is_zero() || superseded_by.is_some_and(|limit| marked <= limit);
     // With no table in sight a swap may be under way, which could still restore a retired generation.
-    if left.has_retired(grace)
+    if left.has_retired(&is_expired)
         && let Some(current) = current_generation(target).await?
     {
-        chores.extend(left.take_retired(grace, current.as_ref()));
+        chores.extend(left.take_retired(&is_expired, current.as_ref()));
     }
     match dry_run {
         true => done.extend(chores.iter().map(|chore| chore.describe(target))),

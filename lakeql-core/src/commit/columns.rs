@@ -1,13 +1,19 @@
 //! Fitting the staged rows to the table as it is at the commit.
 
+use super::guard::Guard;
 use super::{Committer, Setback};
 use crate::pipeline::route::is_view;
 use crate::pipeline::{Job, Route};
+use crate::recovery::{Intent, Naming, Proof};
 use crate::{Column, Error, Result, SchemaMode, Statement, TableInfo};
 
 impl Committer<'_> {
     /// Adds the columns that the table lacks, and returns it as it then is.
-    pub(super) async fn fit_columns(&mut self, current: Option<TableInfo>) -> Result<Option<TableInfo>, Setback> {
+    pub(super) async fn fit_columns(
+        &mut self,
+        guard: &mut Guard<'_>,
+        current: Option<TableInfo>,
+    ) -> Result<Option<TableInfo>, Setback> {
         let (job, target) = (self.job, &self.job.target);
         let missing = missing_columns(job, current.as_ref()).map_err(Setback::Final)?;
         let is_replaced = job.is_full_load() && target.swaps();
@@ -16,14 +22,19 @@ impl Committer<'_> {
         };
         let holder = table.external.as_ref().map_or(&table.id, |files| &files.table).clone();
         target.execute(Statement::AddColumns { table: holder.clone(), columns: missing.clone() }).await?;
+        self.added.extend(missing.iter().map(|column| column.name.clone()));
         if is_view(table) {
             let mut definition = table.definition.clone();
-            definition.columns.extend(missing.iter().cloned());
-            target
-                .execute(Statement::PublishView { view: table.id.clone(), table: holder, definition, replace: true })
-                .await?;
+            definition.columns.extend(missing);
+            // If this came late, it would point the view back at files that a full load has superseded.
+            let publish = Statement::PublishView { view: table.id.clone(), table: holder, definition, replace: true };
+            let publish = target.submit(publish).await?;
+            let naming = Naming { ticket: publish.ticket_id(), ..Naming::default() };
+            self.guarded(guard, Intent { load: None, naming, ..self.intent(Proof::None) }, publish.start()).await?;
+            if let Some(error) = self.late_failure.take() {
+                return Err(Setback::Final(error));
+            }
         }
-        self.added.extend(missing.into_iter().map(|column| column.name));
         // Another writer may have added one of them first, with another type.
         let current = target.describe().await?;
         match missing_columns(job, current.as_ref()).map_err(Setback::Final)?.first() {

@@ -3,10 +3,13 @@
 use super::Committer;
 use super::guard::Guard;
 use crate::pipeline::route::{append_folder, is_view};
-use crate::recovery::{Held, Proof, copy_files};
-use crate::scratch::{Role, Run};
+use crate::pipeline::{Target, is_refusal, storage_doubt};
+use crate::recovery::{Copies, Intent, Proof};
+use crate::scratch::Role;
 use crate::verify::check_files;
-use crate::{Effect, Error, Guarantee, Outcome, Publish, Result, Statement, StorageKey, TableInfo, TableKind};
+use crate::{
+    Effect, Error, ExternalTable, Guarantee, Outcome, Publish, Result, Statement, StorageKey, TableInfo, TableKind,
+};
 
 impl Committer<'_> {
     /// Puts this run's generation under the public name.
@@ -18,25 +21,43 @@ impl Committer<'_> {
     ) -> Result<Effect> {
         let (job, target) = (self.job, &self.job.target);
         check_files(job, self.staged).await?;
-        // Marked first, so that no crash leaves a superseded generation unmarked.
-        if let Some(superseded) = current.and_then(|table| target.generation(table)) {
-            target.store()?.touch(&target.key(Role::Retired, &superseded)?).await?;
-        }
-        let effect = match publish {
-            Publish::Table => self.swap(guard, TableKind::Table, current).await?,
+        match publish {
+            Publish::Table => match (self.swap(guard, TableKind::Table, current).await, job.external_table()?) {
+                (Err(error), Some(table)) if current.is_none() && is_refusal(&error) && !self.aftermath.unsettled => {
+                    self.create_in_place(guard, ExternalTable { id: target.id.clone(), ..table }).await
+                }
+                (swapped, _) => swapped,
+            },
             Publish::View if current.is_none_or(is_view) => {
-                let flip = target.execute(job.publish_view(&target.id, current.is_some()));
-                self.guarded(guard, Proof::Generation, flip).await?
+                let flip = target.submit(job.publish_view(&target.id, current.is_some())).await?;
+                let intent = Intent { naming: job.naming(current, flip.ticket_id()), ..self.intent(Proof::Generation) };
+                self.guarded(guard, intent, flip.start()).await
             }
             Publish::View => {
                 let next = target.scratch(Role::Next, 0);
                 target.execute(Statement::Drop { kind: TableKind::View, table: next.clone() }).await?;
                 target.execute(job.publish_view(&next, false)).await?;
-                self.swap(guard, TableKind::View, current).await?
+                self.swap(guard, TableKind::View, current).await
             }
+        }
+    }
+
+    /// A catalog that refuses renames can still get a new table, though its partitions then arrive after it.
+    async fn create_in_place(&mut self, guard: &mut Guard<'_>, table: ExternalTable) -> Result<Effect> {
+        let tables = &self.job.target.store()?.tables;
+        let has_partitions = !table.definition.partitioning.is_empty() && !self.staged.files().is_empty();
+        if has_partitions {
+            self.guarantee = Guarantee::Incremental;
+        }
+        let create = async {
+            tables.create(&table).await?;
+            if has_partitions {
+                tables.register_partitions(&table.id).await.map_err(|error| error.with_outcome(Outcome::Unknown))?;
+            }
+            Ok(Effect::default())
         };
-        self.aftermath.published = true;
-        Ok(effect)
+        let intent = Intent { naming: self.job.naming(None, None), ..self.intent(Proof::Generation) };
+        self.guarded(guard, intent, create).await
     }
 
     /// Finishes the upload into `folder`. A full load that commits after this look comes after the append.
@@ -51,15 +72,17 @@ impl Committer<'_> {
         let finish = async {
             let upload = staged.upload.lock().await.take();
             let upload = upload.ok_or_else(|| Error::storage(format!("the upload of {} has failed", file.key)))?;
-            upload.finish().await.map_err(|error| error.with_outcome(Outcome::Unknown))?;
+            upload.finish().await.map_err(storage_doubt)?;
             Ok(Effect::default())
         };
-        if append_folder(target, table)? == *folder {
-            let effect = self.guarded(guard, Proof::Object(file.key.clone()), finish).await?;
-            if staged.mark.is_some() && guard.confirm().await.is_err() {
-                self.withdraw_if_overtaken(&file.key).await.inspect_err(|_| self.outcome = Outcome::Committed)?;
-            }
-            return Ok(effect);
+        if live_folder(target, table).await? == *folder {
+            return self.guarded(guard, self.intent(Proof::Object(file.key.clone())), finish).await;
+        }
+        if !target.run.wrote(&file.key) {
+            // It has an earlier run's name, so finishing it would pass for that run's commit.
+            return Err(Error::storage(format!("a full load replaced {} during this write", target.id))
+                .advise("Write again")
+                .with_retryable(true));
         }
         // A full load has superseded the folder, so the object is only staging now.
         finish.await?;
@@ -72,38 +95,33 @@ impl Committer<'_> {
         Ok(effect)
     }
 
-    /// Nothing stops the upload of a suspended run from finishing after a rerun has loaded the same rows.
-    async fn withdraw_if_overtaken(&self, own: &StorageKey) -> Result<()> {
-        let target = &self.job.target;
-        let is_twin = |run: Run| run != target.run && run.is_same_load(&target.run);
-        let withdraw = async {
-            let storage = &target.store()?.storage;
-            let files = storage.list(&crate::stage::folder(self.job)?).await?;
-            if files.iter().any(|file| Run::of_file(file.key.name()).is_some_and(is_twin)) {
-                storage.delete(std::slice::from_ref(own)).await?;
-            }
-            Ok(())
-        };
-        let advice = format!("If a rerun has loaded these rows too, delete {}", target.store()?.storage.url(own));
-        let held = Held::take(target).await.map_err(|error| error.advise(&advice))?;
-        let result: Result<()> = withdraw.await;
-        held.release().await;
-        result.map_err(|error| error.advise(advice))
-    }
-
     /// Copies the staged files into the table's folder. Readers see them arrive one by one.
     pub(super) async fn append_files(&mut self, guard: &mut Guard<'_>, table: &TableInfo) -> Result<Effect> {
         let (job, target, files) = (self.job, &self.job.target, self.staged.files());
-        check_files(job, self.staged).await?;
+        let ((), to) = futures::try_join!(check_files(job, self.staged), live_folder(target, table))?;
         if files.len() > 1 {
             self.guarantee = Guarantee::Incremental;
         }
-        let (from, to) = (crate::stage::folder(job)?, append_folder(target, table)?);
-        let keys: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
         let partitioned = table.external.as_ref().filter(|_| !table.definition.partitioning.is_empty());
         let register = partitioned.map(|files| files.table.clone());
-        let proof = Proof::Files { from: from.clone(), to: to.clone(), count: keys.len(), register: register.clone() };
-        let copy = async { copy_files(target, &keys, &from, &to, register.as_ref()).await.map(|()| Effect::default()) };
-        self.guarded(guard, proof, copy).await
+        let copies = Copies { from: crate::stage::folder(job)?, to, count: files.len(), register };
+        let keys = files.iter().map(|file| file.key.clone()).collect();
+        let copy = async { copies.run(target, keys).await.map(|()| Effect::default()) };
+        self.guarded(guard, self.intent(Proof::Files(copies.clone())), copy).await
     }
+}
+
+/// The folder to append to. A catalog that caches can name one that is superseded, and will be deleted.
+async fn live_folder(target: &Target, table: &TableInfo) -> Result<StorageKey> {
+    let (folder, storage) = (append_folder(target, table)?, &target.store()?.storage);
+    let Some(run) = target.generation(table) else { return Ok(folder) };
+    let marker = target.retired_marker(&run)?;
+    if storage.list_level(&target.folder()?).await?.objects.iter().all(|object| object.key != marker) {
+        return Ok(folder);
+    }
+    Err(Error::conflict(format!("the catalog says that {} reads files which a full load has superseded", target.id))
+        .advise(format_args!(
+            "Write again once its cache has expired, or if the table was pointed back at them on purpose, delete {}",
+            storage.url(&marker)
+        )))
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use self::guard::Guard;
 use self::statement::Creating;
+pub(crate) use self::swap::check_swap;
 use crate::clean_up::Aftermath;
 use crate::pipeline::{Job, Route, cancelled, clash_delays, empties_table, is_clash, until_cancelled};
 use crate::recovery::{Held, Ledger, check_same_input};
@@ -32,6 +33,7 @@ struct Committer<'a> {
     aftermath: &'a mut Aftermath,
     guarantee: Guarantee,
     creating: Creating,
+    needs_claim: bool,
     attempts: usize,
     schema_created: bool,
     /// The error that made the table be built in slices.
@@ -54,6 +56,7 @@ pub(crate) async fn commit(job: &Job, staged: &Staged, aftermath: &mut Aftermath
         aftermath,
         guarantee: job.guarantee,
         creating: if job.target.swaps() { Creating::Aside } else { Creating::InPlace },
+        needs_claim: job.needs_claim(job.existing.as_ref()),
         attempts: 0,
         schema_created: false,
         too_many_partitions: None,
@@ -62,11 +65,13 @@ pub(crate) async fn commit(job: &Job, staged: &Staged, aftermath: &mut Aftermath
         late_failure: None,
     };
     let result = committer.attempt_until_done().await;
-    if committer.outcome == Outcome::Unknown && job.target.swaps() {
-        // A swap that was cut in two must not wait for the next write.
-        if let Ok(held) = Held::take(&job.target).await {
-            held.release().await;
-        }
+    // A swap that was cut in two must not wait for the next write.
+    if committer.outcome == Outcome::Unknown
+        && job.target.swaps()
+        && job.target.describe().await.is_ok_and(|table| table.is_none())
+        && let Ok(held) = Held::take(&job.target).await
+    {
+        held.release().await;
     }
     committer.aftermath.load_is_in = result.is_ok();
     let landing = result.map_err(|error| committer.explain(error))?;
@@ -78,14 +83,14 @@ impl Committer<'_> {
         let target = &self.job.target;
         let mut delays = clash_delays();
         loop {
-            let held = if self.job.needs_claim() { Some(Held::take(target).await?) } else { None };
+            let held = if self.needs_claim { Some(Held::take(target).await?) } else { None };
             let result = self.attempt(held.as_ref()).await;
             if let Some(held) = held {
                 held.release().await;
             }
             self.attempts += 1;
             let error = match result {
-                Err(Setback::Failed(error)) if self.outcome == Outcome::Unchanged => error,
+                Err(Setback::Failed(error)) if !self.aftermath.unsettled => error,
                 Err(Setback::Failed(error) | Setback::Final(error)) => return Err(error),
                 Err(Setback::Again) => continue,
                 Ok(landing) => return Ok(landing),
@@ -106,9 +111,13 @@ impl Committer<'_> {
         if target.cancel.is_cancelled() {
             return Err(cancelled().into());
         }
-        let fresh = self.attempts == 0 && held.is_none() && !job.is_full_load() && target.run.age() < FRESH;
+        let fresh = self.attempts == 0 && held.is_none() && !job.is_full_load() && target.run.age(target.now()) < FRESH;
         let current = if fresh { job.existing.clone() } else { target.describe().await? };
-        let mut guard = Guard { held, ledger: None };
+        if held.is_none() && job.needs_claim(current.as_ref()) {
+            self.needs_claim = true;
+            return Err(Setback::Again);
+        }
+        let mut guard = Guard { held, ledger: None, replaced: None };
         if let Some(mark) = &self.staged.mark {
             let recorded = match held.filter(|_| job.uses_ledger()) {
                 Some(held) => guard.ledger.insert(Ledger::read(target, &held.found).await?).find(target, &mark.id)?,
@@ -121,7 +130,16 @@ impl Committer<'_> {
                 return Ok(Landing::AlreadyLoaded);
             }
         }
-        let current = self.fit_columns(current).await?;
+        if let Some(Held { doubts, .. }) = held {
+            let objects = doubts.check_objects(target, self.staged.files(), self.staged.mark.as_ref());
+            doubts.check(target).and(objects).map_err(Setback::Final)?;
+            if current.is_some() && doubts.may_create(target) {
+                return Err(
+                    Error::conflict(format!("an earlier run of this load may have created {}", target.id)).into()
+                );
+            }
+        }
+        let current = self.fit_columns(&mut guard, current).await?;
         let effect = self.act(&mut guard, current.as_ref()).await?;
         Ok(Landing::Committed(effect, self.guarantee))
     }
@@ -157,8 +175,8 @@ impl Committer<'_> {
             error = error.advise(match self.job.options.load_id {
                 Some(_) => "The outcome is unknown: run the load again under the same load id to settle it".into(),
                 None => format!(
-                    "The outcome is unknown: look for the rows in {} before writing them again. A load id makes a \
-                     rerun safe",
+                    "The outcome is unknown, and the rows may still arrive: look for them in {} before writing them \
+                     again. A load id makes a rerun safe",
                     self.job.target.id
                 ),
             });

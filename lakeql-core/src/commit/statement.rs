@@ -2,13 +2,13 @@
 
 use super::guard::Guard;
 use super::{Committer, Setback};
-use crate::pipeline::until_cancelled;
+use crate::pipeline::{is_refusal, until_cancelled};
 use crate::recovery::Proof;
 use crate::scratch::Role;
 use crate::verify::check_count;
 use crate::{
-    Change, Commit, Condition, Effect, ErrorKind, Guarantee, LoadStrategy, Outcome, PartitionSlice, Result, Rows,
-    Statement, TableInfo, TableKind,
+    Change, Commit, Condition, Effect, Guarantee, LoadStrategy, Outcome, PartitionSlice, Result, Rows, Statement,
+    TableInfo, TableKind,
 };
 
 /// How a table is built where there is none, or where a swap replaces it.
@@ -44,10 +44,10 @@ impl Committer<'_> {
         };
         let error = match result {
             Ok(effect) => return Ok(Effect { inserted: effect.inserted.or(effect.rows), ..effect }),
-            Err(error) if self.outcome != Outcome::Unchanged => return Err(error.into()),
+            Err(error) if self.aftermath.unsettled => return Err(error.into()),
             Err(error) => error,
         };
-        let is_refusal = matches!(error.kind(), ErrorKind::Auth | ErrorKind::Unsupported);
+        let is_refusal = is_refusal(&error);
         if error.condition() == Some(Condition::TooManyPartitions) && self.creating != Creating::InSlices {
             (self.creating, self.too_many_partitions) = (Creating::InSlices, Some(error));
         } else if let Some(cause) = self.too_many_partitions.clone().filter(|_| is_refusal) {
@@ -66,16 +66,16 @@ impl Committer<'_> {
     async fn send(&mut self, guard: &mut Guard<'_>, mut commit: Commit) -> Result<Effect> {
         let target = &self.job.target;
         commit.load = self.staged.mark.clone().filter(|_| target.records_load_ids());
-        let commit = Statement::Commit(Box::new(commit));
-        let Some(ticket) = target.source().submit(&commit).await? else {
+        let commit = target.submit(Statement::Commit(Box::new(commit))).await?;
+        let Some(ticket) = commit.ticket_id() else {
             // With no ticket to settle it by, a commit that was interrupted would have no known outcome.
-            return self.guarded(guard, Proof::None, target.execute(commit)).await;
+            return self.guarded(guard, self.intent(Proof::None), commit.start()).await;
         };
         let start = async {
-            let started = async { Ok(target.source().start(&commit, &ticket).await) };
+            let started = async { Ok(commit.start().await) };
             until_cancelled(&target.cancel, started).await.map_err(|error| error.with_outcome(Outcome::Unknown))?
         };
-        self.guarded(guard, Proof::Ticket(ticket.id.clone()), start).await
+        self.guarded(guard, self.intent(Proof::Ticket(ticket)), start).await
     }
 
     async fn build_and_swap(

@@ -5,7 +5,10 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::watch::{Watch, Watched};
+use chrono::{DateTime, Utc};
+
+use super::watch::Watch;
+use super::watched::Watched;
 use crate::{
     DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager,
     WriteStrategy,
@@ -18,14 +21,6 @@ pub enum Effort {
     Full,
     /// Every check, with a few seeded cases each.
     Sampled,
-    /// As [`Self::Sampled`], for like targets of a slow engine that divide the checks between them.
-    /// The round trip of values and the model test run on all of them.
-    Share {
-        /// Which of the targets this is, from 0.
-        index: usize,
-        /// How many targets there are.
-        of: usize,
-    },
 }
 
 /// One target of the suite: an adapter, a catalog and a write strategy.
@@ -57,6 +52,8 @@ pub(super) struct Tuning {
     pub small_batches: bool,
     /// A short lease and no grace period, so that a dead writer's traces go at once.
     pub impatient: bool,
+    /// A clock that is not this machine's.
+    pub clock: Option<fn() -> DateTime<Utc>>,
 }
 
 impl Kit {
@@ -104,7 +101,7 @@ impl Kit {
         Self { publish: Some(publish), ..self }
     }
 
-    /// Spells the query for all rows and columns of a table. Without it, queries are not tried as input.
+    /// Spells the query for all rows and columns of a table. Without it, only a query that fails is tried as input.
     #[must_use]
     pub fn select(self, select: fn(&TableId) -> String) -> Self {
         Self { select: Some(select), ..self }
@@ -155,13 +152,6 @@ impl Kit {
         }
     }
 
-    /// Whether the check at this position in the list falls to this target.
-    pub(super) fn has_turn(&self, position: usize) -> bool {
-        let Effort::Share { index, of } = self.effort else { return true };
-        assert!(index < of, "a share's index counts from 0");
-        position.wrapping_add(self.seed as usize) % of == index
-    }
-
     /// A lake whose every call passes through `watch`.
     pub(super) fn lake(&self, watch: &Arc<Watch>, tuning: Tuning) -> Lake {
         macro_rules! with_shared_settings {
@@ -169,6 +159,7 @@ impl Kit {
                 if let Some(catalog) = &self.staging_catalog {
                     $strategy = $strategy.staging_catalog(catalog.clone());
                 }
+                $strategy = $strategy.clock(tuning.clock.unwrap_or(Utc::now));
                 Arc::new(if tuning.impatient { $strategy.lease(self.lease) } else { $strategy })
             }};
         }

@@ -1,44 +1,61 @@
-//! The list of checks, and the macro that makes tests of it.
+//! The list of checks, and the macros that make tests of it.
 
 /// Makes a module with one `#[test]` for each check of the [conformance kit](crate::conformance).
 ///
-/// The second argument gives a [`Kit`](crate::conformance::Kit), or an `Option` of one. It is
-/// evaluated once for each test, and may use `.await`.
+/// The second argument gives a [`Kit`](crate::conformance::Kit). It is evaluated once for each test, and
+/// may use `.await`. Attributes before the name go on each test.
 ///
 /// ```
 /// use lakeql_core::conformance::Kit;
 ///
-/// async fn kit() -> Option<Kit> {
-///     # None /*
-///     Some(Kit::new(connect().await?, "scratch"))
+/// async fn kit() -> Kit {
+///     # unimplemented!() /*
+///     Kit::new(connect().await, "scratch")
 ///     # */
 /// }
 ///
-/// lakeql_core::conformance_tests!(my_engine, kit().await);
+/// lakeql_core::conformance_tests!(#[ignore = "needs a server"] my_engine, kit().await);
 /// # fn main() {}
 /// ```
 #[macro_export]
 macro_rules! conformance_tests {
-    (($name:ident, $kit:expr) $($group:ident { $($check:ident $($everywhere:literal)?,)* })*) => {
+    (@test [$($attribute:tt)*] $check:ident) => {
+        #[test]
+        $($attribute)*
+        fn $check() {
+            $crate::conformance::run(stringify!($check), super::conformance_kit());
+        }
+    };
+    (($attributes:tt $name:ident, $kit:expr) $($group:ident { $($check:ident $($everywhere:literal)?,)* })*) => {
         #[cfg(test)]
         mod $name {
             #[allow(unused_imports)]
             use super::*;
 
-            async fn conformance_kit() -> Option<$crate::conformance::Kit> {
-                Option::from($kit)
+            async fn conformance_kit() -> $crate::conformance::Kit {
+                $kit
             }
 
             $(mod $group {
-                $(#[test]
-                fn $check() {
-                    $crate::conformance::run(stringify!($check), super::conformance_kit());
-                })*
+                $($crate::conformance_tests! { @test $attributes $check })*
             })*
         }
     };
-    ($name:ident, $kit:expr $(,)?) => {
-        $crate::conformance_checks! { [$crate::conformance_tests] $name, $kit }
+    ($(#[$attribute:meta])* $name:ident, $kit:expr $(,)?) => {
+        $crate::conformance_checks! { [$crate::conformance_tests] [$(#[$attribute])*] $name, $kit }
+    };
+}
+
+/// Makes one `#[test]` that runs a [sample](crate::conformance::run_sample) of `count` checks, for one of
+/// several like targets of a slow engine. Otherwise it is as [`conformance_tests!`](crate::conformance_tests).
+#[macro_export]
+macro_rules! conformance_sample {
+    ($(#[$attribute:meta])* $name:ident, $count:expr, $kit:expr $(,)?) => {
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            $crate::conformance::run_sample(stringify!($name), $count, async || $kit);
+        }
     };
 }
 
@@ -50,8 +67,8 @@ macro_rules! conformance_checks {
         $($then)*! {
             ($($arguments)*)
             values {
-                random_schemas_round_trip "on every target",
-                edge_values_arrive_exactly "on every target",
+                random_schemas_round_trip "in every sample",
+                edge_values_arrive_exactly "in every sample",
                 surplus_digits_are_refused_unless_truncated,
                 types_that_no_table_holds_are_refused,
                 a_value_that_does_not_fit_is_named_and_nothing_lands,
@@ -69,15 +86,15 @@ macro_rules! conformance_checks {
                 a_full_load_keeps_the_definition,
             }
             loads {
-                random_sequences_agree_with_a_model "on every target",
+                random_sequences_agree_with_a_model "in every sample",
                 input_that_fails_midway_changes_nothing,
                 a_reader_sees_the_old_rows_or_the_new,
                 tables_with_similar_names_are_left_alone,
                 empty_input_changes_nothing_unless_allowed,
                 a_missing_table_is_an_error_when_creation_is_off,
                 a_plan_changes_nothing_and_states_the_guarantee,
-                a_query_is_input,
-                history_can_be_read_back,
+                a_query_is_input_or_fails_unchanged,
+                history_is_read_back_or_refused,
                 maintenance_keeps_the_rows,
                 a_dropped_table_leaves_nothing_and_forgets_its_load_ids,
             }
@@ -106,7 +123,7 @@ macro_rules! conformance_checks {
             races {
                 full_loads_end_as_one_of_them,
                 an_append_lands_before_or_after_a_full_load,
-                an_append_that_outlasts_a_full_load_lands_after_it "on every target",
+                an_append_that_outlasts_a_full_load_lands_after_it,
                 first_appends_all_land,
                 appends_land_once_each,
                 upserts_leave_no_key_twice,
@@ -130,6 +147,15 @@ macro_rules! conformance_checks {
                 a_write_without_a_load_id_tells_its_outcome,
                 a_cancelled_write_cleans_up,
                 a_dropped_write_cleans_up,
+            }
+            recovery {
+                a_late_call_cannot_repeat_a_load,
+                a_late_call_cannot_repeat_a_first_load,
+                a_late_call_cannot_belie_an_outcome,
+                a_table_that_is_dropped_after_a_crash_is_loaded_anew,
+                a_table_that_is_renamed_after_a_failure_keeps_its_rows,
+                a_table_whose_name_is_taken_after_a_crash_is_kept,
+                a_clock_that_is_off_evicts_no_writer,
             }
         }
     };

@@ -9,7 +9,7 @@ use twox_hash::XxHash3_64;
 use super::data::{Data, Row};
 use super::kit::{Effort, Kit, Tuning};
 use super::value::all_arrived;
-use super::watch::{Fault, Watch, role};
+use super::watch::{Fault, Straggler, Watch, role};
 use crate::{
     Capabilities, Condition, Error, ErrorKind, FileSupport, Input, Lake, LoadStrategy, Outcome, Partitioning, Publish,
     Receipt, SchemaId, Statement, StorageKey, TableId, TableInfo, TableKind, TypeSupport, Write,
@@ -29,6 +29,7 @@ pub(super) struct Scene {
     pub watch: Arc<Watch>,
     /// The watches of all writers in this schema.
     watches: Arc<Mutex<Vec<Arc<Watch>>>>,
+    pub straggler: Arc<Straggler>,
     seed: u64,
 }
 
@@ -67,19 +68,21 @@ impl Scene {
         let seed = XxHash3_64::oneshot_with_seed(kit.seed, target.as_bytes());
         let watch = Arc::default();
         let lake = kit.lake(&watch, Tuning::default());
-        Self { kit, capabilities, schema, lake, watch, watches: Arc::default(), seed }.fresh()
+        Self { kit, capabilities, schema, lake, watch, watches: Arc::default(), straggler: Arc::default(), seed }
+            .fresh()
     }
 
     /// The same target, in a schema that does not exist yet.
     pub fn fresh(&self) -> Self {
         let name = format!("{}_{:06x}", self.schema.name.as_str(), fastrand::u32(..1 << 24));
         let schema = SchemaId { catalog: self.schema.catalog.clone(), name: name.into() };
-        Self { schema, watches: Arc::default(), ..self.clone() }.writer(Tuning::default(), None)
+        Self { schema, watches: Arc::default(), straggler: Arc::default(), ..self.clone() }
+            .writer(Tuning::default(), None)
     }
 
     /// Another writer in the same schema.
     pub fn writer(&self, tuning: Tuning, fault: Option<Fault>) -> Self {
-        let watch = Arc::new(Watch::new(fault));
+        let watch = Arc::new(Watch::new(fault, self.straggler.clone()));
         self.watches.lock().unwrap().push(watch.clone());
         Self { lake: self.kit.lake(&watch, tuning), watch, ..self.clone() }
     }
@@ -138,6 +141,25 @@ impl Scene {
             self.refuses_early(attempt, &[]).await.is(ErrorKind::Unsupported);
         }
         !self.supports(load)
+    }
+
+    /// Whether the catalog has no partitions. If so, their early refusal is asserted.
+    pub async fn lacks_partitions(&self) -> bool {
+        if !self.can_partition() {
+            let write = |scene: &Self| scene.write("refused", &Data::named(&[(1, "a")]), LoadStrategy::Append);
+            self.refuses_early(|scene| write(scene).partition_by("name"), &[]).await.is(ErrorKind::Unsupported);
+        }
+        !self.can_partition()
+    }
+
+    /// Whether the catalog has no auto-increment columns. If so, their early refusal is asserted.
+    pub async fn lacks_auto_increment(&self) -> bool {
+        if !self.capabilities.merge {
+            let names = Data::default().texts("name", ["a"]);
+            let write = |scene: &Self| scene.write("refused", &names, LoadStrategy::Append).auto_increment("id");
+            self.refuses_early(write, &[]).await.is(ErrorKind::Unsupported);
+        }
+        !self.capabilities.merge
     }
 
     /// Asserts that a write fails, with these words, before it changes anything at all.

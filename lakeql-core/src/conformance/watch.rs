@@ -1,16 +1,12 @@
-//! Wrappers that record every call of a write, and make one of them fail.
+//! Recording every call of a write, and making one of them go wrong.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
-use crate::{
-    AsOf, CancellationToken, Capabilities, Column, DataSource, Effect, Error, ExternalTable, Ident, Listing, LoadId,
-    Maintenance, Outcome, Packer, Records, Result, SchemaId, Statement, StorageKey, StorageOps, StoredObject,
-    TableEntry, TableId, TableInfo, TableManager, TableName, Ticket, Upload, Version,
-};
+use crate::{CancellationToken, Error, Outcome, Result, StorageKey, TableId};
 
 /// One call, known by what it does and by how many like it came before.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,6 +16,17 @@ pub(super) struct Call {
     pub subject: String,
     pub repeat: usize,
     pub changes: bool,
+}
+
+impl Call {
+    /// Whether it is one that can change what readers of the table see.
+    pub fn shows_rows(&self) -> bool {
+        match self.action {
+            "commit" | "publish view" | "create external" => self.subject == "target",
+            "finish upload" | "copy" => self.subject == "data",
+            action => action == "rename",
+        }
+    }
 }
 
 /// What goes wrong at a call.
@@ -37,6 +44,35 @@ pub(super) enum Mishap {
     Interrupted,
     /// It and every later call wait for [`Watch::resumed`], as in a process that is suspended.
     Stalled,
+    /// It alone waits for [`Watch::resumed`], while heartbeats go on.
+    Slow,
+    /// It fails as `RequestLost` does, and takes effect once this many more steps have passed, whoever takes them.
+    Late(usize),
+}
+
+/// The call that is late, if one is. All writers of a schema share it.
+#[derive(Default)]
+pub(super) struct Straggler(tokio::sync::Mutex<Option<(usize, BoxFuture<'static, ()>)>>);
+
+impl Straggler {
+    /// Lets it take effect if its time has come.
+    pub async fn step(&self) {
+        let mut late = self.0.lock().await;
+        match &mut *late {
+            // It is awaited in place, so that a caller who is dropped does not take it along.
+            Some((0, call)) => call.await,
+            Some((steps, _)) => return *steps -= 1,
+            None => {}
+        }
+        *late = None;
+    }
+
+    /// Lets it take effect now, unless it has.
+    pub async fn arrive(&self) {
+        if let Some((_, call)) = self.0.lock().await.take() {
+            call.await;
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -68,6 +104,7 @@ pub(super) struct Watch {
     pub tripped: CancellationToken,
     pub resumed: CancellationToken,
     log: Mutex<Log>,
+    straggler: Arc<Straggler>,
     /// Each call in flight holds a clone.
     in_flight: Arc<()>,
 }
@@ -79,8 +116,8 @@ pub(super) fn role(name: &str) -> Option<&str> {
 }
 
 impl Watch {
-    pub fn new(fault: Option<Fault>) -> Self {
-        Self { fault, ..Self::default() }
+    pub fn new(fault: Option<Fault>, straggler: Arc<Straggler>) -> Self {
+        Self { fault, straggler, ..Self::default() }
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
@@ -91,47 +128,66 @@ impl Watch {
         Arc::strong_count(&self.in_flight) == 1
     }
 
-    async fn look<T>(&self, action: &'static str, name: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
-        self.pass(action, name, false, call).await
+    pub async fn look<T>(&self, action: &'static str, name: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let _in_flight = self.in_flight.clone();
+        let mishap = self.approach(action, name, false).await?;
+        self.suffer(mishap, action, call).await
     }
 
-    async fn change<T>(&self, action: &'static str, name: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
-        self.pass(action, name, true, call).await
-    }
-
-    async fn pass<T>(
+    pub async fn change<T: 'static>(
         &self,
         action: &'static str,
         name: &str,
-        changes: bool,
-        call: impl Future<Output = Result<T>>,
+        call: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let failure = |outcome| Error::network(format!("injected failure of {action}")).with_outcome(outcome);
         let _in_flight = self.in_flight.clone();
+        match self.approach(action, name, true).await? {
+            Some(Mishap::Late(steps)) => {
+                *self.straggler.0.lock().await = Some((steps, call.map(drop).boxed()));
+                self.tripped.cancel();
+                Err(failure(action, Outcome::Unknown))
+            }
+            mishap => self.suffer(mishap, action, call).await,
+        }
+    }
+
+    /// Records a call, holds it back if it must wait, and says what befalls it.
+    async fn approach(&self, action: &'static str, name: &str, changes: bool) -> Result<Option<Mishap>> {
         let this = self.record(action, name, changes);
-        let Some(fault) = &self.fault else { return call.await };
+        if this.subject != "beat" {
+            self.straggler.step().await;
+        }
+        let Some(fault) = &self.fault else { return Ok(None) };
         if fault.mishap == Mishap::Killed && self.tripped.is_cancelled() {
-            return Err(failure(Outcome::Unchanged).with_retryable(false));
+            return Err(failure(action, Outcome::Unchanged).with_retryable(false));
         }
         let strikes = match &fault.at {
             At::Call(call) => *call == this,
             At::Change(earlier) => changes && self.log().calls.iter().filter(|call| call.changes).count() > *earlier,
         };
-        if fault.mishap == Mishap::Stalled && (strikes || self.tripped.is_cancelled()) {
+        let is_suspended = fault.mishap == Mishap::Stalled && self.tripped.is_cancelled();
+        if is_suspended || (strikes && matches!(fault.mishap, Mishap::Stalled | Mishap::Slow)) {
             self.tripped.cancel();
             self.resumed.cancelled().await;
         }
-        if !strikes {
-            return call.await;
-        }
-        let result = match fault.mishap {
-            Mishap::Refused => Err(failure(Outcome::Unchanged)),
-            Mishap::RequestLost => Err(failure(Outcome::Unknown)),
-            Mishap::ReplyLost | Mishap::Killed => call.await.and(Err(failure(Outcome::Unknown))),
-            Mishap::Interrupted | Mishap::Stalled => call.await,
+        Ok(strikes.then_some(fault.mishap))
+    }
+
+    async fn suffer<T>(
+        &self,
+        mishap: Option<Mishap>,
+        action: &str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let Some(mishap) = mishap else { return call.await };
+        let result = match mishap {
+            Mishap::Refused => Err(failure(action, Outcome::Unchanged)),
+            Mishap::RequestLost | Mishap::Late(_) => Err(failure(action, Outcome::Unknown)),
+            Mishap::ReplyLost | Mishap::Killed => call.await.and(Err(failure(action, Outcome::Unknown))),
+            Mishap::Interrupted | Mishap::Stalled | Mishap::Slow => call.await,
         };
         self.tripped.cancel();
-        if fault.mishap == Mishap::Interrupted {
+        if mishap == Mishap::Interrupted {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         result
@@ -147,183 +203,6 @@ impl Watch {
     }
 }
 
-pub(super) struct Watched<T> {
-    inner: T,
-    watch: Arc<Watch>,
-}
-
-impl<T> Watched<T> {
-    pub fn new(inner: T, watch: &Arc<Watch>) -> Arc<Self> {
-        Arc::new(Self { inner, watch: watch.clone() })
-    }
-}
-
-#[async_trait]
-impl DataSource for Watched<Arc<dyn DataSource>> {
-    fn location(&self) -> String {
-        self.inner.location()
-    }
-
-    fn resolve(&self, name: &TableName) -> Result<TableId> {
-        self.inner.resolve(name)
-    }
-
-    async fn query(&self, sql: &str) -> Result<Records> {
-        self.watch.look("query", "", self.inner.query(sql)).await
-    }
-
-    async fn catalogs(&self) -> Result<Vec<Ident>> {
-        self.watch.look("catalogs", "", self.inner.catalogs()).await
-    }
-
-    async fn schemas(&self, catalog: Option<Ident>) -> Result<Vec<SchemaId>> {
-        self.watch.look("schemas", "", self.inner.schemas(catalog)).await
-    }
-
-    async fn tables(&self, schema: &SchemaId, prefix: &str) -> Result<Vec<TableEntry>> {
-        self.watch.look("tables", "", self.inner.tables(schema, prefix)).await
-    }
-
-    async fn describe(&self, table: &TableId) -> Result<Option<TableInfo>> {
-        self.watch.look("describe", table.name.as_str(), self.inner.describe(table)).await
-    }
-
-    async fn read(&self, table: &TableId, as_of: Option<AsOf>) -> Result<Records> {
-        self.watch.look("read", table.name.as_str(), self.inner.read(table, as_of)).await
-    }
-
-    async fn history(&self, table: &TableId) -> Result<Vec<Version>> {
-        self.watch.look("history", table.name.as_str(), self.inner.history(table)).await
-    }
-
-    async fn capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
-        self.watch.look("capabilities", "", self.inner.capabilities(schema)).await
-    }
-
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        let call = self.inner.execute(statement);
-        let (action, table) = match statement {
-            Statement::CreateSchema(_) => return self.watch.change("create schema", "", call).await,
-            Statement::Count(_) => return self.watch.look("count", "", call).await,
-            Statement::FindBadKey { .. } => return self.watch.look("find bad key", "", call).await,
-            Statement::ReadNote(note) => return self.watch.look("read note", note.name.as_str(), call).await,
-            Statement::CreateStaging { table, .. } => ("create staging", table),
-            Statement::CreateLike { table, .. } => ("create like", table),
-            Statement::Stage { table, .. } => ("stage", table),
-            Statement::AddColumns { table, .. } => ("add columns", table),
-            Statement::Commit(commit) => ("commit", &commit.table.id),
-            Statement::PublishView { view, .. } => ("publish view", view),
-            Statement::CopyGrants { to, .. } => ("copy grants", to),
-            Statement::Rename { from, .. } => ("rename", from),
-            Statement::Drop { table, .. } => ("drop", table),
-            Statement::PutNote { name, .. } => ("put note", name),
-            Statement::DropNote(name) => ("drop note", name),
-        };
-        self.watch.change(action, table.name.as_str(), call).await
-    }
-
-    async fn explain(&self, statement: &Statement) -> Result<Option<String>> {
-        self.watch.look("explain", "", self.inner.explain(statement)).await
-    }
-
-    fn packer(&self, columns: &[Column], max_rows: Option<usize>) -> Result<Box<dyn Packer>> {
-        self.inner.packer(columns, max_rows)
-    }
-
-    async fn query_columns(&self, sql: &str) -> Result<Option<Vec<Column>>> {
-        self.watch.look("query columns", "", self.inner.query_columns(sql)).await
-    }
-
-    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
-        self.watch.look("submit", "", self.inner.submit(statement)).await
-    }
-
-    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        let Statement::Commit(commit) = statement else { unreachable!("only commits have tickets") };
-        self.watch.log().tickets.push((commit.table.id.clone(), ticket.id.clone()));
-        self.watch.change("commit", commit.table.id.name.as_str(), self.inner.start(statement, ticket)).await
-    }
-
-    async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        self.watch.look("settle", table.name.as_str(), self.inner.settle(table, ticket_id)).await
-    }
-
-    async fn recorded_load(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
-        self.watch.look("recorded load", table.name.as_str(), self.inner.recorded_load(table, id)).await
-    }
-
-    async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {
-        self.watch.pass("maintain", table.name.as_str(), !options.dry_run, self.inner.maintain(table, options)).await
-    }
-}
-
-#[async_trait]
-impl StorageOps for Watched<Arc<dyn StorageOps>> {
-    fn url(&self, key: &StorageKey) -> String {
-        self.inner.url(key)
-    }
-
-    async fn upload(&self, key: &StorageKey) -> Result<Box<dyn Upload>> {
-        self.watch.log().keys.push(key.clone());
-        let upload = self.watch.look("start upload", key.as_str(), self.inner.upload(key)).await?;
-        Ok(Box::new(Watched { inner: (upload, key.clone()), watch: self.watch.clone() }))
-    }
-
-    async fn list(&self, folder: &StorageKey) -> Result<Vec<StoredObject>> {
-        self.watch.look("list", folder.as_str(), self.inner.list(folder)).await
-    }
-
-    async fn list_level(&self, folder: &StorageKey) -> Result<Listing> {
-        self.watch.look("list level", folder.as_str(), self.inner.list_level(folder)).await
-    }
-
-    async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()> {
-        self.watch.log().keys.push(to.clone());
-        self.watch.change("copy", to.as_str(), self.inner.copy(from, to)).await
-    }
-
-    async fn delete(&self, keys: &[StorageKey]) -> Result<()> {
-        self.watch.change("delete", keys.first().map_or("", StorageKey::as_str), self.inner.delete(keys)).await
-    }
-}
-
-#[async_trait]
-impl Upload for Watched<(Box<dyn Upload>, StorageKey)> {
-    async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        let (upload, key) = &mut self.inner;
-        self.watch.look("upload bytes", key.as_str(), upload.write(bytes)).await
-    }
-
-    async fn finish(self: Box<Self>) -> Result<()> {
-        let (upload, key) = self.inner;
-        self.watch.change("finish upload", key.as_str(), upload.finish()).await
-    }
-
-    async fn abort(self: Box<Self>) -> Result<()> {
-        let (upload, key) = self.inner;
-        self.watch.look("abort upload", key.as_str(), upload.abort()).await
-    }
-}
-
-#[async_trait]
-impl TableManager for Watched<Arc<dyn TableManager>> {
-    fn folder(&self, table: &TableId) -> Result<StorageKey> {
-        self.inner.folder(table)
-    }
-
-    fn staging_names(&self, columns: &[Column]) -> Vec<Column> {
-        self.inner.staging_names(columns)
-    }
-
-    async fn create(&self, table: &ExternalTable) -> Result<()> {
-        self.watch.change("create external", table.id.name.as_str(), self.inner.create(table)).await
-    }
-
-    async fn register_partitions(&self, table: &TableId) -> Result<()> {
-        self.watch.change("register partitions", table.name.as_str(), self.inner.register_partitions(table)).await
-    }
-
-    async fn explain_create(&self, table: &ExternalTable) -> Result<Option<String>> {
-        self.watch.look("explain", "", self.inner.explain_create(table)).await
-    }
+fn failure(action: &str, outcome: Outcome) -> Error {
+    Error::network(format!("injected failure of {action}")).with_outcome(outcome)
 }

@@ -7,11 +7,11 @@ use arrow::datatypes::SchemaRef;
 use super::route::{check_options, is_view};
 use super::{Job, Pipeline, Route, Target, until_cancelled};
 use crate::conform::{Conformer, Fill, Matching, Shape, refused_name};
-use crate::recovery::{self, check_same_input};
+use crate::recovery::{self, Seen, check_same_input};
 use crate::stage::Supply;
 use crate::{
     Column, Error, FileSupport, Guarantee, Ident, Input, LoadMark, LoadStrategy, Publish, Records, Result, SchemaId,
-    SchemaMode, TableInfo, TableName, WriteOptions,
+    SchemaMode, StorageKey, TableInfo, TableName, WriteOptions,
 };
 
 #[derive(Clone)]
@@ -24,6 +24,7 @@ pub(super) struct Destination {
     existing: Option<TableInfo>,
     route: Route,
     recorded: Option<i64>,
+    late_object: Option<StorageKey>,
 }
 
 pub(super) enum Opened {
@@ -64,12 +65,12 @@ impl Destination {
             }
             async move {
                 let target = Target::open(pipeline, id, options.load_id.as_ref(), options.cancel.clone()).await?;
-                let (existing, recorded) = match recover {
+                let Seen { table: existing, recorded, late_object } = match recover {
                     true => recovery::look(&target, &options).await?,
-                    false => (target.describe().await?, None),
+                    false => Seen { table: target.describe().await?, ..Seen::default() },
                 };
                 let route = Route::choose(&target, existing.as_ref(), &load, &options)?;
-                Ok(Self { target, load, options, history, existing, route, recorded })
+                Ok(Self { target, load, options, history, existing, route, recorded, late_object })
             }
         });
         futures::future::join_all(find).await.into_iter().collect()
@@ -152,7 +153,7 @@ impl Destination {
 
     pub async fn into_job(self, input: &[Column]) -> Result<Job> {
         let guarantee = self.guarantee();
-        let Self { target, load, options, history, existing, route, recorded } = self;
+        let Self { target, load, options, history, existing, route, recorded, late_object } = self;
         let types = route.types(&target, existing.as_ref());
         let mut definition = existing.as_ref().map(|table| table.definition.clone());
         if route == Route::Generation(Publish::Table) && existing.as_ref().is_some_and(is_view) {
@@ -173,7 +174,19 @@ impl Destination {
         };
         let shape = matching.shape()?;
         let (staging, parallel_inserts) = staging_place(&target, &route, &shape).await?;
-        Ok(Job { target, load, options, existing, route, guarantee, recorded, shape, staging, parallel_inserts })
+        Ok(Job {
+            target,
+            load,
+            options,
+            existing,
+            route,
+            guarantee,
+            recorded,
+            late_object,
+            shape,
+            staging,
+            parallel_inserts,
+        })
     }
 }
 

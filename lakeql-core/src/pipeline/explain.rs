@@ -145,7 +145,7 @@ impl Steps<'_> {
     async fn commit(&mut self, rows: Option<&Rows>) -> Result<()> {
         let (job, target) = (self.job, &self.job.target);
         let (table, existing) = (&target.id, job.existing.as_ref());
-        if job.needs_claim() {
+        if job.needs_claim(existing) {
             self.say(format!("wait for the claim on {table}"));
         }
         if let Some(id) = &job.options.load_id {

@@ -2,13 +2,16 @@
 
 use twox_hash::XxHash3_64;
 
+use super::route::is_view;
 use super::{Route, Target};
 use crate::conform::Shape;
+use crate::recovery::Naming;
 use crate::scratch::Role;
 use crate::statement::staged_columns;
 use crate::{
     Change, Column, Commit, Error, ExternalTable, Guarantee, Ident, LoadMark, LoadStrategy, Origin, Pick, Publish,
-    Result, Rows, SchemaId, SchemaMode, Statement, TableDefinition, TableId, TableInfo, WhenMatched, WriteOptions,
+    Result, Rows, SchemaId, SchemaMode, Statement, StorageKey, TableDefinition, TableId, TableInfo, WhenMatched,
+    WriteOptions,
 };
 
 pub(crate) struct Job {
@@ -22,6 +25,8 @@ pub(crate) struct Job {
     pub guarantee: Guarantee,
     /// The fingerprint that the table had for the load id when the write began.
     pub recorded: Option<i64>,
+    /// The object that an earlier run of this load may still write.
+    pub late_object: Option<StorageKey>,
     pub shape: Shape,
     /// The schema of the staging table.
     pub staging: SchemaId,
@@ -39,9 +44,28 @@ impl Job {
     }
 
     /// Whether the commit needs the table to itself, because the engine does not order its writers.
-    pub fn needs_claim(&self) -> bool {
+    pub fn needs_claim(&self, table: Option<&TableInfo>) -> bool {
         let lone_object = matches!(self.route, Route::AppendObject(_)) && self.shape.added.is_empty();
-        self.uses_ledger() || (self.target.swaps() && !lone_object)
+        let reads_all_partitions = self.load.keys().is_some() || self.is_full_load() || self.auto_increment().is_some();
+        let misses_rivals = !self.target.capabilities.partitions_clash
+            && table.is_some_and(|table| !table.definition.partitioning.is_empty());
+        self.uses_ledger() || (self.target.swaps() && !lone_object) || (reads_all_partitions && misses_rivals)
+    }
+
+    /// Whether the table that the write found has to be renamed aside.
+    pub fn renames_its_table(&self) -> bool {
+        let flips = |table| self.route == Route::Generation(Publish::View) && is_view(table);
+        self.is_full_load() && self.target.swaps() && self.existing.as_ref().is_some_and(|table| !flips(table))
+    }
+
+    /// What a commit does that takes the public name from `current`, by the statement with this ticket.
+    pub fn naming(&self, current: Option<&TableInfo>, ticket: Option<String>) -> Naming {
+        Naming {
+            ticket,
+            replaces: current.is_some(),
+            publishes: matches!(self.route, Route::Generation(_)),
+            supersedes: current.and_then(|table| self.target.generation(table)),
+        }
     }
 
     /// Whether a query's rows can go straight into the table, as nothing must be known about them first.

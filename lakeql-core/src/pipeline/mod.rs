@@ -21,7 +21,7 @@ pub(crate) use self::route::Route;
 pub(crate) use self::settings::{Pipeline, Staging, Store, strategy};
 pub(crate) use self::target::{Found, Target, cancelled, until_cancelled};
 use crate::clean_up::{Aftermath, clean_up};
-use crate::commit::{Landing, commit};
+use crate::commit::{Landing, check_swap, commit};
 use crate::conform::{Conformer, Feed, first_rows, share};
 use crate::recovery::{check_same_input, recorded_load};
 use crate::stage::{Staged, Supply, stage};
@@ -59,7 +59,10 @@ async fn run_guess_first(pipeline: Arc<Pipeline>, request: WriteRequest) -> Resu
 async fn run(pipeline: Arc<Pipeline>, request: WriteRequest) -> Result<Receipt> {
     let (mut receipt, jobs, supplies) =
         conform(pipeline, request).instrument(info_span!("conform")).await.map_err(unchanged)?;
-    let ready = join_all(jobs.iter().zip(supplies).map(|(job, supply)| stage_and_verify(job, supply))).await;
+    let ready = match join_all(jobs.iter().map(check_swap)).await.into_iter().collect::<Result<()>>() {
+        Ok(()) => join_all(jobs.iter().zip(supplies).map(|(job, supply)| stage_and_verify(job, supply))).await,
+        Err(error) => jobs.iter().map(|_| Err(error.clone())).collect(),
+    };
 
     let mut aftermaths = vec![Aftermath::default(); jobs.len()];
     let result = match first_failure(&ready) {
@@ -75,6 +78,7 @@ async fn run(pipeline: Arc<Pipeline>, request: WriteRequest) -> Result<Receipt> 
             tracing::warn!(%error, "clean-up is left for the next write");
             receipt.warnings.push(format!("clean-up is left for the next write or `maintain`: {error}"));
         }
+        receipt.warnings.extend(job.target.take_warnings());
     }
     result.map(|()| receipt)
 }
@@ -192,6 +196,16 @@ pub(crate) fn unchanged(error: Error) -> Error {
     error.with_outcome(Outcome::Unchanged)
 }
 
+/// A request to storage may land after its error, unless that is a refusal.
+pub(crate) fn storage_doubt(error: Error) -> Error {
+    if error.kind() == ErrorKind::Auth { error } else { error.with_outcome(Outcome::Unknown) }
+}
+
+/// Whether the catalog will not do this, however often it is asked.
+pub(crate) fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Auth | ErrorKind::Unsupported)
+}
+
 /// Whether a statement lost to another writer, changed nothing, and can be sent again.
 pub(crate) fn is_clash(error: &Error) -> bool {
     error.kind() == ErrorKind::Conflict && error.outcome() == Outcome::Unchanged && error.is_retryable()
@@ -214,3 +228,6 @@ async fn joined<T>(task: tokio::task::JoinHandle<T>) -> Result<T> {
         Err(_) => cancelled(),
     })
 }
+
+#[cfg(test)]
+mod tests;

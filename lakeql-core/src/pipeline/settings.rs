@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use crate::{DataSource, Ident, Properties, Publish, Result, Serializer, StorageKey, StorageOps, TableManager};
 
 #[derive(Clone)]
@@ -49,6 +51,7 @@ pub(crate) struct Settings {
     pub lease: Duration,
     pub batch_size: Option<usize>,
     pub concurrency: usize,
+    pub clock: fn() -> DateTime<Utc>,
 }
 
 impl Pipeline {
@@ -62,6 +65,7 @@ impl Pipeline {
             lease: Duration::from_secs(30),
             batch_size: None,
             concurrency: 4,
+            clock: Utc::now,
         };
         Self { source, staging, settings }
     }
@@ -97,6 +101,12 @@ macro_rules! strategy {
             #[must_use]
             pub fn lease(mut self, lease: std::time::Duration) -> Self {
                 self.pipeline.settings.lease = lease;
+                self
+            }
+
+            #[cfg(feature = "conformance")]
+            pub(crate) fn clock(mut self, clock: fn() -> chrono::DateTime<chrono::Utc>) -> Self {
+                self.pipeline.settings.clock = clock;
                 self
             }
         }

@@ -1,15 +1,21 @@
 //! One run's view of one table: its catalog, its scratch names, and the calls that every step makes.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use tokio_util::sync::CancellationToken;
 
 use super::{Pipeline, Staging, Store};
 use crate::scratch::{self, Names, Role, Run, Scratch};
 use crate::{
     Capabilities, Condition, DataSource, Effect, Error, LoadId, Replace, Result, SchemaId, Statement, StorageKey,
-    TableId, TableInfo, TableKind,
+    TableId, TableInfo, TableKind, Ticket,
 };
+
+/// After this long a silent run is dead, and its requests are no longer on their way.
+/// It is the one thing that clocks must agree on, so it is far more than they differ by.
+const STALE_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -19,6 +25,28 @@ pub(crate) struct Target {
     pub run: Run,
     pub names: Names,
     pub cancel: CancellationToken,
+    began: Instant,
+    warnings: Arc<Mutex<Vec<String>>>,
+}
+
+/// A statement that has not started, with the engine's ticket for it if there is one.
+pub(crate) struct Submitted<'a> {
+    source: &'a dyn DataSource,
+    statement: Statement,
+    ticket: Option<Ticket>,
+}
+
+impl Submitted<'_> {
+    pub fn ticket_id(&self) -> Option<String> {
+        self.ticket.as_ref().map(|ticket| ticket.id.clone())
+    }
+
+    pub async fn start(&self) -> Result<Effect> {
+        match &self.ticket {
+            Some(ticket) => self.source.start(&self.statement, ticket).await,
+            None => self.source.execute(&self.statement).await,
+        }
+    }
 }
 
 /// A scratch table, view or note that a listing showed.
@@ -51,7 +79,32 @@ impl Target {
         cancel: CancellationToken,
     ) -> Result<Self> {
         let capabilities = until_cancelled(&cancel, pipeline.source.capabilities(&id.schema)).await?;
-        Ok(Self { names: Names::of(&id), run: Run::start(load), pipeline, id, capabilities, cancel })
+        let (names, run) = (Names::of(&id), Run::start(load, (pipeline.settings.clock)()));
+        Ok(Self { names, run, pipeline, id, capabilities, cancel, began: Instant::now(), warnings: Arc::default() })
+    }
+
+    pub fn now(&self) -> DateTime<Utc> {
+        (self.pipeline.settings.clock)()
+    }
+
+    /// Whether a run began so long ago that it is taken to be dead.
+    pub fn is_abandoned(&self, run: &Run) -> bool {
+        run.age(self.now()) > STALE_AFTER
+    }
+
+    /// Whether a claim, beat or intent was posted that long ago.
+    pub fn is_stale(&self, note: &Scratch) -> bool {
+        note.run.age(self.now()).saturating_sub(Duration::from_millis(note.stamp)) > STALE_AFTER
+    }
+
+    /// Keeps something that a person must hear of, for the receipt.
+    pub fn warn(&self, warning: String) {
+        tracing::warn!("{warning}");
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn source(&self) -> &dyn DataSource {
@@ -85,7 +138,7 @@ impl Target {
 
     /// A stamp that this run has not used, as long as a statement takes a millisecond.
     pub fn stamp(&self) -> u64 {
-        self.run.age().as_millis() as u64
+        self.began.elapsed().as_millis() as u64
     }
 
     /// The schema that the settings name for staging tables.
@@ -107,6 +160,15 @@ impl Target {
         self.folder()?.join(&self.names.name(role, run, 0))
     }
 
+    pub fn retired_marker(&self, run: &Run) -> Result<StorageKey> {
+        self.folder()?.join(&self.names.name(Role::Retired, run, scratch::PROVEN))
+    }
+
+    /// Marks a generation that has lost the public name, so that it goes after the grace period.
+    pub async fn retire(&self, run: &Run) -> Result<()> {
+        self.store()?.touch(&self.retired_marker(run)?).await
+    }
+
     /// The run whose generation a table reads, if it reads one of this table's.
     pub fn generation(&self, table: &TableInfo) -> Option<Run> {
         let folder = table.external.as_ref()?.location.trim_end_matches('/').rsplit('/').next()?;
@@ -119,6 +181,11 @@ impl Target {
 
     pub async fn execute(&self, statement: Statement) -> Result<Effect> {
         self.source().execute(&statement).await
+    }
+
+    pub async fn submit(&self, statement: Statement) -> Result<Submitted<'_>> {
+        let source = self.source();
+        Ok(Submitted { source, ticket: source.submit(&statement).await?, statement })
     }
 
     /// Runs a statement that may take long, and stops it if the write is cancelled.

@@ -15,8 +15,6 @@ use crate::pipeline::{Found, Target, cancelled};
 use crate::scratch::{Role, Run};
 use crate::{Error, Result, TableId};
 
-/// How many leases of silence by the wall clock prove death at first sight, allowing for clocks that differ.
-const LEASES_OF_SKEW: u32 = 4;
 /// How often a writer may find its own note missing.
 const POSTS_LOST: usize = 5;
 const LONGEST_POLL: Duration = Duration::from_secs(1);
@@ -24,7 +22,8 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 pub(super) struct Claim {
     target: Target,
     note: TableId,
-    posted: SystemTime,
+    /// By both clocks, as one stops while the machine sleeps and the other can be set back.
+    posted: (Instant, SystemTime),
     stop_heart: DropGuard,
     /// Ends with the beats that may still exist.
     heart: JoinHandle<Vec<TableId>>,
@@ -51,7 +50,7 @@ impl Claim {
         Self {
             target: target.clone(),
             note: target.scratch(Role::Claim, target.stamp()),
-            posted: SystemTime::now(),
+            posted: (Instant::now(), SystemTime::now()),
             heart: tokio::spawn(beat(target.clone(), stop.clone())),
             stop_heart: stop.drop_guard(),
         }
@@ -59,7 +58,8 @@ impl Claim {
 
     pub async fn confirm(&self) -> Result<()> {
         // No rival gives up on a note this young.
-        let young = self.posted.elapsed().is_ok_and(|age| age < self.target.pipeline.settings.lease / 2);
+        let age = self.posted.1.elapsed().map(|age| age.max(self.posted.0.elapsed()));
+        let young = age.is_ok_and(|age| age < self.target.pipeline.settings.lease / 2);
         if young || self.is_among(&self.target.survey().await?) { Ok(()) } else { Err(lost(&self.target)) }
     }
 
@@ -93,7 +93,7 @@ impl Contest<'_> {
         loop {
             if post && self.own.is_none() {
                 let claim = self.own.insert(Claim::new(target));
-                target.put_note(&claim.note, "A writer holds this table, or waits for it.").await?;
+                target.put_note(&claim.note, "").await?;
             }
             let found = target.survey().await?;
             let rivals = self.live_rivals(&found).await?;
@@ -107,7 +107,7 @@ impl Contest<'_> {
             }
             posts_lost += usize::from(is_lost);
             if posts_lost == POSTS_LOST {
-                return Err(lost(target).advise("Check that this user can list the views that it creates"));
+                return Err(lost(target).advise("Check that this user can list the views and tables that it creates"));
             }
             if !rivals.is_empty() {
                 tracing::debug!("waiting for another writer's claim");
@@ -145,8 +145,7 @@ impl Contest<'_> {
 
 /// Whether a run's notes are so old that it need not be watched for a lease.
 pub(crate) fn is_long_silent(target: &Target, found: &[Found], run: &Run) -> bool {
-    let silence = run.age().saturating_sub(Duration::from_millis(latest_stamp(found, run)));
-    silence > target.pipeline.settings.lease.saturating_mul(LEASES_OF_SKEW)
+    signs_of_life(found, run).all(|note| target.is_stale(&note.scratch))
 }
 
 fn latest_stamp(found: &[Found], run: &Run) -> u64 {
@@ -162,7 +161,7 @@ async fn beat(target: Target, stop: CancellationToken) -> Vec<TableId> {
     let mut beats = Vec::new();
     while stop.run_until_cancelled(tokio::time::sleep(target.pipeline.settings.lease / 4)).await.is_some() {
         let note = target.scratch(Role::Beat, target.stamp());
-        if target.put_note(&note, "A writer is alive.").await.is_ok() {
+        if target.put_note(&note, "").await.is_ok() {
             for old in std::mem::take(&mut beats) {
                 if drop_note(&target, &old).await.is_err() {
                     beats.push(old);

@@ -41,6 +41,12 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Whether a load is known to have landed.
+    pub fn has(&self, id: &LoadId) -> bool {
+        let hash = load_hash(id);
+        self.entries.iter().any(|(known, fingerprint)| *known == hash && fingerprint.is_some())
+    }
+
     /// The fingerprint of a load that landed. Fails if nobody can tell whether it did.
     pub fn find(&self, target: &Target, id: &LoadId) -> Result<Option<i64>> {
         let hash = load_hash(id);

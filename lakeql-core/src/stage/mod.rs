@@ -119,7 +119,8 @@ async fn stage_files(job: &Job, mut batches: Batches) -> Result<Staged> {
 
     let mut staged = Staged::default();
     if let Route::AppendObject(folder) = &job.route {
-        let key = folder.join(&format!("{}.{}", layout.stem, store.serializer.format().extension))?;
+        let own = folder.join(&format!("{}.{}", layout.stem, store.serializer.format().extension))?;
+        let key = job.late_object.clone().filter(|key| key.parent() == *folder).unwrap_or(own);
         if let Some((file, upload)) = write_unfinished(store, &key, schema, batches, progress).await? {
             (staged.files, staged.upload) = (vec![file], Mutex::new(Some(upload)));
         }

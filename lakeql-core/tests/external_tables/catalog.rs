@@ -8,7 +8,7 @@ use lakeql_core::arrow::array::{RecordBatch, StringArray, new_null_array};
 use lakeql_core::{
     AsOf, Capabilities, Column, Condition, DataSource, Effect, Error, ExternalFiles, ExternalTable, FileSupport, Ident,
     Origin, Partitioning, Records, Result, Rows, SchemaId, Statement, StorageKey, TableDefinition, TableEntry, TableId,
-    TableInfo, TableKind, TableManager, TableName, text,
+    TableInfo, TableKind, TableManager, TableName, Ticket, text,
 };
 use percent_encoding::percent_decode_str;
 
@@ -17,6 +17,21 @@ use crate::files::Files;
 pub struct Catalog {
     files: Files,
     entries: Mutex<Entries>,
+    /// Whether each ticket that was started or settled has landed.
+    tickets: tokio::sync::Mutex<HashMap<String, bool>>,
+    pub quirks: Mutex<Quirks>,
+}
+
+/// How real catalogs depart from the ideal.
+#[derive(Default)]
+pub struct Quirks {
+    pub refuses_renames: bool,
+    /// Every rename is made, and then reported as not found.
+    pub disowns_renames: bool,
+    /// It does not remember whether a statement landed.
+    pub forgets: bool,
+    /// What the next calls of `describe` answer from a cache.
+    pub cached: Vec<TableInfo>,
 }
 
 #[derive(Default)]
@@ -87,7 +102,11 @@ fn rows_of(path: &str, batch: &RecordBatch, columns: &[Column]) -> Result<Record
 
 impl Catalog {
     pub fn over(files: Files) -> Self {
-        Self { files, entries: Mutex::default() }
+        Self { files, entries: Mutex::default(), tickets: Default::default(), quirks: Mutex::default() }
+    }
+
+    fn check_renames(&self) -> Result<()> {
+        if self.quirks.lock().unwrap().refuses_renames { Err(Error::unsupported("no renames here")) } else { Ok(()) }
     }
 
     /// Lets other writers in between any two calls.
@@ -128,7 +147,8 @@ impl DataSource for Catalog {
     }
 
     async fn describe(&self, table: &TableId) -> Result<Option<TableInfo>> {
-        self.entries().await.describe(table)
+        let cached = self.quirks.lock().unwrap().cached.pop();
+        if cached.is_some() { Ok(cached) } else { self.entries().await.describe(table) }
     }
 
     async fn read(&self, id: &TableId, as_of: Option<AsOf>) -> Result<Records> {
@@ -173,11 +193,15 @@ impl DataSource for Catalog {
                 entries.create(view, Entry::View(table.clone(), definition.clone()))?;
             }
             Statement::Rename { from, to, .. } => {
+                self.check_renames()?;
                 if entries.0.contains_key(from) {
                     entries.check_free(to)?;
                 }
                 let entry = entries.0.remove(from).ok_or_else(|| Error::missing_table(from))?;
                 entries.create(to, entry)?;
+                if self.quirks.lock().unwrap().disowns_renames {
+                    return Err(Error::missing_table(from));
+                }
             }
             Statement::Drop { table, .. } | Statement::DropNote(table) => drop(entries.0.remove(table)),
             Statement::PutNote { name, text } => entries.create(name, Entry::Note(text.clone()))?,
@@ -189,6 +213,29 @@ impl DataSource for Catalog {
             other => panic!("a catalog of external tables should never be sent {other:?}"),
         }
         Ok(effect)
+    }
+
+    async fn submit(&self, _: &Statement) -> Result<Option<Ticket>> {
+        Ok(Some(Ticket { id: uuid::Uuid::new_v4().to_string(), handle: String::new() }))
+    }
+
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        let mut tickets = self.tickets.lock().await;
+        if tickets.contains_key(&ticket.id) {
+            return Err(Error::cancelled("the statement was stopped"));
+        }
+        let result = self.execute(statement).await;
+        tickets.insert(ticket.id.clone(), result.is_ok());
+        result
+    }
+
+    async fn settle(&self, _: &TableId, ticket_id: &str) -> Result<Option<bool>> {
+        let landed = *self.tickets.lock().await.entry(ticket_id.into()).or_default();
+        Ok(Some(landed).filter(|_| !self.quirks.lock().unwrap().forgets))
+    }
+
+    async fn check_rename(&self, _: &TableId, _: &TableId) -> Result<()> {
+        self.check_renames()
     }
 }
 

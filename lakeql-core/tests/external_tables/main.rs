@@ -5,6 +5,7 @@
 
 mod catalog;
 mod files;
+mod quirks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,15 +13,43 @@ use std::time::Duration;
 use lakeql_core::conformance::Kit;
 use lakeql_core::{Publish, conformance_tests};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Quirks};
 use crate::files::Files;
 
 fn kit() -> Kit {
+    kit_with(Quirks::default())
+}
+
+fn kit_with(quirks: Quirks) -> Kit {
     let files = Files::default();
     let catalog = Arc::new(Catalog::over(files.clone()));
+    *catalog.quirks.lock().unwrap() = quirks;
     let kit = Kit::new(catalog.clone(), "scratch").lease(Duration::from_millis(250));
     kit.storage(Arc::new(files.clone()), Arc::new(files), catalog)
 }
 
 conformance_tests!(view, kit());
 conformance_tests!(plain_table, kit().publish(Publish::Table));
+
+/// The checks that settle commits, where the catalog's own word on a statement is gone.
+mod forgetful {
+    use super::*;
+
+    macro_rules! checks {
+        ($($check:ident,)*) => {$(
+            #[test]
+            fn $check() {
+                for publish in [Publish::View, Publish::Table] {
+                    let kit = kit_with(Quirks { forgets: true, ..Quirks::default() }).publish(publish);
+                    lakeql_core::conformance::run(stringify!($check), async { kit });
+                }
+            }
+        )*};
+    }
+
+    checks! {
+        full_load_survives_faults,
+        a_table_that_is_renamed_after_a_failure_keeps_its_rows,
+        a_table_whose_name_is_taken_after_a_crash_is_kept,
+    }
+}

@@ -1,10 +1,10 @@
-//! The conformance kit on each kind of catalog, with each strategy. Like targets share the checks.
+//! The conformance kit: every check on Iceberg REST by each strategy, and a sample on each other kind of catalog.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use lakeql_core::conformance::{Effort, Kit};
-use lakeql_core::{Publish, conformance_tests};
+use lakeql_core::{Publish, conformance_sample, conformance_tests};
 use lakeql_storage::ParquetSerializer;
 use lakeql_trino::Trino;
 
@@ -12,24 +12,41 @@ use crate::servers;
 
 static TRINO: LazyLock<Arc<Trino>> = LazyLock::new(|| Arc::new(Trino::new(servers::config("")).unwrap()));
 
-fn insert(catalog: &str, index: usize, of: usize) -> Option<Kit> {
+fn insert(catalog: &str) -> Kit {
     let kit = Kit::new(TRINO.clone(), format!("{catalog}.kit")).select(|table| format!("SELECT * FROM {table}"));
-    let kit = if catalog == "iceberg" { kit.plain_field_names() } else { kit };
-    Some(kit.ascii_partitions().lease(Duration::from_secs(3)).effort(Effort::Share { index, of }))
+    let kit = if catalog == "iceberg_hms" { kit.plain_field_names() } else { kit };
+    kit.ascii_partitions().lease(Duration::from_secs(3)).effort(Effort::Sampled)
 }
 
-fn storage(catalog: &str, index: usize, of: usize) -> Option<Kit> {
-    let kit =
-        insert(catalog, index, of)?.storage(servers::storage(), Arc::new(ParquetSerializer::default()), TRINO.clone());
-    Some(if catalog == "hive" { kit } else { kit.staging_catalog("hive") })
+fn storage(catalog: &str) -> Kit {
+    let kit = insert(catalog).storage(servers::storage(), Arc::new(ParquetSerializer::default()), TRINO.clone());
+    if catalog == "hive" { kit } else { kit.staging_catalog("hive") }
 }
 
-conformance_tests!(iceberg_storage, storage("iceberg", 0, 4));
-conformance_tests!(iceberg_insert, insert("iceberg", 1, 4));
-conformance_tests!(delta_storage, storage("delta", 2, 4));
-conformance_tests!(delta_insert, insert("delta", 3, 4));
-conformance_tests!(hive_view, storage("hive", 0, 2));
-conformance_tests!(hive_table, storage("hive", 1, 2).map(|kit| kit.publish(Publish::Table)));
-conformance_tests!(hive_insert, insert("hive", 0, 4));
-conformance_tests!(memory_insert, insert("memory", 1, 4));
-conformance_tests!(memory_storage, storage("memory", 2, 4));
+conformance_tests!(
+    #[ignore = "needs scripts/servers"]
+    rest_insert,
+    insert("iceberg_rest")
+);
+conformance_tests!(
+    #[ignore = "needs scripts/servers"]
+    rest_storage,
+    storage("iceberg_rest")
+);
+
+macro_rules! samples {
+    ($($name:ident: $count:literal, $kit:expr;)*) => {
+        $(conformance_sample!(#[ignore = "needs scripts/servers"] $name, $count, $kit);)*
+    };
+}
+
+samples! {
+    sample_of_hive_view: 20, storage("hive");
+    sample_of_hive_table: 20, storage("hive").publish(Publish::Table);
+    sample_of_hive_insert: 8, insert("hive");
+    sample_of_iceberg_insert: 6, insert("iceberg_hms");
+    sample_of_delta_insert: 6, insert("delta");
+    sample_of_delta_storage: 6, storage("delta");
+    sample_of_memory_insert: 8, insert("memory");
+    sample_of_memory_storage: 6, storage("memory");
+}

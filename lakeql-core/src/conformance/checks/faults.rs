@@ -1,22 +1,15 @@
 //! Each call of a write fails in turn. The table stays within its guarantee, the error tells the
 //! truth, and a rerun under the same load id lands each row once and leaves nothing over.
 
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
-
-use crate::conformance::data::Row;
-use crate::conformance::kit::Tuning;
 use crate::conformance::model::{Model, Step};
-use crate::conformance::say_skipped;
 use crate::conformance::scene::{Scene, done};
-use crate::conformance::watch::{At, Call, Fault, Mishap};
-use crate::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result, Write};
+use crate::conformance::trial::{Case, Reference, Trial, append_and_full_load};
+use crate::conformance::watch::{At, Fault, Mishap};
+use crate::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result};
 
 const FAILURES: [Mishap; 4] = [Mishap::Refused, Mishap::RequestLost, Mishap::ReplyLost, Mishap::Killed];
-/// Cases overlap, as much of their time goes to waiting for leases.
-const CASES_AT_ONCE: usize = 4;
 
 macro_rules! survives_faults {
     ($($check:ident: $load:expr,)*) => {$(
@@ -41,8 +34,8 @@ survives_faults! {
 }
 
 pub async fn partitioned_append_survives_faults(scene: &Scene) {
-    if !scene.can_partition() {
-        return say_skipped("the catalog has no partitions");
+    if scene.lacks_partitions().await {
+        return;
     }
     let step = Step { partitioned: true, ..Step::typical(LoadStrategy::Append) };
     Trial { staged: false, ..Trial::new(step) }.run(scene, &FAILURES, Trial::fail_and_rerun).await;
@@ -84,137 +77,7 @@ pub async fn a_dropped_write_cleans_up(scene: &Scene) {
     }
 }
 
-fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial> {
-    let mut steps = Vec::from([LoadStrategy::Append, LoadStrategy::FullLoad].map(Step::typical));
-    if scene.is_external() {
-        // Appending to partition folders is a way to commit of its own.
-        steps.push(Step { partitioned: true, ..Step::typical(LoadStrategy::Append) });
-    }
-    scene.sample(steps, 1).into_iter().map(Trial::new)
-}
-
-/// A write to be disturbed.
-struct Trial {
-    step: Step,
-    /// Whether its table is missing.
-    first: bool,
-    staged: bool,
-    load_id: bool,
-    impatient: bool,
-}
-
-/// What the write does when nothing disturbs it.
-struct Reference {
-    old: Model,
-    new: Model,
-    guarantee: Guarantee,
-    /// How many files and generations there are before it, and after.
-    holders: (usize, usize),
-    /// Whether the engine can say afterwards that a commit landed.
-    provable: bool,
-}
-
-/// One fault in a schema of its own.
-struct Case<'a> {
-    scene: Scene,
-    /// The writer whose call fails.
-    victim: Scene,
-    mishap: Mishap,
-    reference: &'a Reference,
-}
-
 impl Trial {
-    fn new(step: Step) -> Self {
-        Self { step, first: false, staged: true, load_id: true, impatient: true }
-    }
-
-    async fn prepare(&self, scene: &Scene) -> Scene {
-        let scene = scene.fresh();
-        if !self.first {
-            done(self.step.forerunner().write(&scene)).await;
-        }
-        scene
-    }
-
-    fn writer(&self, scene: &Scene, fault: Option<Fault>) -> Scene {
-        scene.writer(Tuning { small_batches: self.staged, impatient: self.impatient }, fault)
-    }
-
-    fn write(&self, writer: &Scene) -> Write {
-        if self.load_id { self.step.write(writer).load_id("run-7") } else { self.step.write(writer) }
-    }
-
-    async fn rehearse(&self, scene: &Scene) -> (Reference, Vec<Call>) {
-        let old = if self.first { Ok(Model::default()) } else { Model::default().after(&self.step.forerunner()) };
-        let old = old.expect("a forerunner succeeds");
-        let new = old.after(&self.step).expect("a typical step succeeds");
-        assert_ne!(old, new, "a trial must change the table");
-
-        let scene = self.prepare(scene).await;
-        let before = scene.inventory().await.holders();
-        let writer = self.writer(&scene, None);
-        let guarantee = done(self.write(&writer)).await.guarantee;
-        let (mut calls, ticket) = {
-            let log = writer.watch.log();
-            (log.calls.clone(), log.tickets.last().cloned())
-        };
-        // Heartbeats come by the clock, so a case could not count on reaching one.
-        calls.retain(|call| call.subject != "beat");
-        let provable = match ticket {
-            Some((table, id)) => scene.kit.source.settle(&table, &id).await.expect("a commit settles") == Some(true),
-            None => scene.capabilities.records_load_ids || calls.iter().all(|call| call.action != "commit"),
-        };
-        let inventory = scene.inventory().await;
-        assert!(inventory.temporary().is_empty(), "left over with no fault: {:?}", inventory.temporary());
-        let holders = (before, inventory.holders());
-        scene.remove(inventory).await;
-        (Reference { old, new, guarantee, holders, provable }, calls)
-    }
-
-    /// Tries every fault of these kinds, or a sample, and reports all that go wrong.
-    async fn run(&self, scene: &Scene, mishaps: &[Mishap], test: impl AsyncFn(&Self, &Case<'_>)) {
-        let (reference, calls) = self.rehearse(scene).await;
-        let is_apt = |call: &Call, mishap: Mishap| match mishap {
-            // A small sample goes where most can go wrong: changes that take effect before they fail.
-            Mishap::Refused => scene.by_effort(true, false),
-            Mishap::RequestLost => scene.by_effort(call.changes, false),
-            Mishap::Interrupted => scene.by_effort(true, call.changes),
-            // A call that only looks has no effect to come before or after.
-            Mishap::ReplyLost | Mishap::Killed | Mishap::Stalled => call.changes,
-        };
-        let mut faults = Vec::new();
-        for call in &calls {
-            let apt = mishaps.iter().filter(|mishap| is_apt(call, **mishap));
-            faults.extend(apt.map(|&mishap| Fault { mishap, at: At::Call(call.clone()) }));
-        }
-        let faults = scene.sample(faults, 2);
-
-        let (total, reference, test) = (faults.len(), &reference, &test);
-        let attempt = |fault: Fault| async move {
-            let scene = self.prepare(scene).await;
-            let victim = self.writer(&scene, Some(fault.clone()));
-            let case = Case { scene, victim, mishap: fault.mishap, reference };
-            let tested = AssertUnwindSafe(test(self, &case)).catch_unwind().await;
-            let struck = case.victim.watch.tripped.is_cancelled();
-            tested.map(|()| struck).map_err(|panic| {
-                let message = panic.downcast_ref::<String>().map_or("see above", String::as_str);
-                format!("{fault:?} in {}: {message}", case.scene.schema)
-            })
-        };
-        let results: Vec<_> = stream::iter(faults).map(attempt).buffered(CASES_AT_ONCE).collect().await;
-        let failures: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
-        let load = &self.step.load;
-        assert!(
-            failures.is_empty(),
-            "{load}: {} of {total} faults went wrong:\n{}",
-            failures.len(),
-            failures.join("\n")
-        );
-        let struck = results.iter().flatten().filter(|struck| **struck).count();
-        assert!(struck * 2 >= total && struck > 0, "{load}: only {struck} of {total} faults were reached");
-        println!("{load}: {struck} faults in {} calls", calls.len());
-    }
-
     async fn fail_and_rerun(&self, case: &Case<'_>) {
         let first = self.write(&case.victim).await;
         let between = self.judge(case, Some(&first)).await;
@@ -326,56 +189,4 @@ impl Trial {
         let found = self.judge(case, None).await;
         case.assert_tidy(&found).await;
     }
-
-    async fn state(&self, case: &Case<'_>) -> Model {
-        Model::read(&case.scene, self.step.tables()).await
-    }
-
-    /// Asserts that the tables are within the guarantee and as the result says, and returns them.
-    async fn judge(&self, case: &Case<'_>, result: Option<&Result<Receipt>>) -> Model {
-        let Reference { old, new, guarantee, .. } = case.reference;
-        let found = self.state(case).await;
-        let context = format!("after {result:?}, the tables hold {found:?}");
-        // Only a writer that cannot go on may leave a gap, or a part of its rows.
-        let stranded = case.mishap == Mishap::Killed;
-        for table in self.step.tables() {
-            let (old, new, found) = (old.0.get(table), new.0.get(table), found.0.get(table));
-            let gap = stranded && *guarantee != Guarantee::Atomic && found.is_none();
-            let part = stranded && *guarantee == Guarantee::Incremental && within(old, found) && within(found, new);
-            assert!(found == old || found == new || gap || part, "{guarantee} is broken: {context}");
-        }
-        let truthful = match result.map(|result| result.as_ref().map_err(Error::outcome)) {
-            Some(Ok(_) | Err(Outcome::Committed)) => found == *new,
-            Some(Err(Outcome::Unchanged)) => found == *old,
-            Some(Err(Outcome::Partial)) => found != *old && (found != *new || stranded),
-            Some(Err(Outcome::Unknown)) => !matches!(case.mishap, Mishap::Refused),
-            None => true,
-        };
-        assert!(truthful, "the outcome is not true: {context}");
-        found
-    }
-}
-
-impl Case<'_> {
-    /// Asserts that no more is stored than with no fault, given what the tables hold, and removes it.
-    async fn assert_tidy(&self, found: &Model) {
-        let inventory = self.scene.inventory().await;
-        let (before, after) = self.reference.holders;
-        let holders = match self.mishap {
-            _ if *found == self.reference.old => before,
-            // A write that is cancelled after its commit leaves what it superseded to the next one.
-            Mishap::Interrupted => before + after,
-            _ => after,
-        };
-        let names: Vec<_> = inventory.names().collect();
-        assert!(inventory.temporary().is_empty(), "something temporary is left over: {names:?}");
-        assert!(inventory.holders() <= holders, "more than {holders} files and generations are left: {names:?}");
-        self.scene.remove(inventory).await;
-    }
-}
-
-/// Whether every row of `part` is in `whole`, and none twice. A missing table has no rows.
-fn within(part: Option<&Vec<Row>>, whole: Option<&Vec<Row>>) -> bool {
-    let mut rest = whole.into_iter().flatten();
-    part.into_iter().flatten().all(|row| rest.any(|other| other == row))
 }

@@ -115,9 +115,8 @@ pub async fn a_strict_insert_names_the_key_that_exists(scene: &Scene) {
 pub async fn auto_increment_numbers_new_rows_in_order(scene: &Scene) {
     let names = |names: &[&str]| Data::default().texts("name", names.iter().copied());
     let write = |scene: &Scene, data: &Data, load| scene.write("people", data, load).auto_increment("id");
-    if !scene.capabilities.merge {
-        let write = |scene: &Scene| write(scene, &names(&["a"]), LoadStrategy::Append);
-        return scene.refuses_early(write, &[]).await.is(ErrorKind::Unsupported);
+    if scene.lacks_auto_increment().await {
+        return;
     }
     done(write(&scene.staging(), &names(&["c", "a", "e", "b"]), LoadStrategy::Append)).await;
     scene.append("people", &Data::named(&[(40, "given")])).await;

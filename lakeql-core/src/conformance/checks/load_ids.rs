@@ -80,8 +80,7 @@ pub async fn a_rerun_completes_the_second_commit_of_full_load_append(scene: &Sce
     let (rehearsal, new) = prepare(scene, &step).await;
     let watched = rehearsal.writer(Tuning::default(), None);
     done(step.write(&watched).load_id("run-7")).await;
-    let shows_rows =
-        |call: &&Call| call.subject == "target" && ["commit", "publish view", "rename"].contains(&call.action);
+    let shows_rows = |call: &&Call| call.subject == "target" && call.shows_rows();
     let call = watched.watch.log().calls.iter().rfind(shows_rows).expect("the latest table is committed").clone();
     rehearsal.close().await;
 

@@ -8,7 +8,6 @@ use futures::{StreamExt, stream};
 use crate::conformance::data::Data;
 use crate::conformance::kit::Tuning;
 use crate::conformance::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::conformance::say_skipped;
 use crate::conformance::scene::{Inventory, Scene, done, refused};
 use crate::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Records, Replace};
 
@@ -202,10 +201,10 @@ pub async fn a_plan_changes_nothing_and_states_the_guarantee(scene: &Scene) {
     }
 }
 
-pub async fn a_query_is_input(scene: &Scene) {
-    let Some(select) = scene.kit.select else {
-        return say_skipped("the kit was not told how to spell a query");
-    };
+pub async fn a_query_is_input_or_fails_unchanged(scene: &Scene) {
+    refused(scene.write_input("copy", Input::query("SELECT FROM WHERE"), LoadStrategy::Append), &[]).await;
+    assert_eq!(scene.describe("copy").await, None);
+    let Some(select) = scene.kit.select else { return };
     let query = |table: &str| Input::query(select(&scene.schema.table(table)));
     let source = Data::named(&[(1, "it's"), (2, "b")]);
     scene.append("source", &source).await;
@@ -223,7 +222,7 @@ pub async fn a_query_is_input(scene: &Scene) {
     scene.expect("copy", &source).await;
 }
 
-pub async fn history_can_be_read_back(scene: &Scene) {
+pub async fn history_is_read_back_or_refused(scene: &Scene) {
     let name = &scene.name("numbers");
     let old = Data::ids([1, 2]);
     scene.append("numbers", &old).await;
@@ -244,7 +243,7 @@ pub async fn history_can_be_read_back(scene: &Scene) {
     let by_time = (versions[position + 1].time > first.time).then_some(AsOf::Time(first.time));
     for as_of in by_time.into_iter().chain([AsOf::Version(first.version)]) {
         match scene.lake.read(name, Some(as_of)).await {
-            Err(error) if error.kind() == ErrorKind::Unsupported => say_skipped(error.message()),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {}
             read => assert_eq!(old.rows_of(read.expect("an old version can be read")).await.unwrap(), old.rows),
         }
     }

@@ -7,4 +7,5 @@ pub(super) mod load_ids;
 pub(super) mod loads;
 pub(super) mod partitions;
 pub(super) mod races;
+pub(super) mod recovery;
 pub(super) mod values;

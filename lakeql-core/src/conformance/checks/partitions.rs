@@ -9,19 +9,8 @@ use crate::conformance::scene::{Scene, done, refused};
 use crate::conformance::value::{Value, nanos_at};
 use crate::{Condition, ErrorKind, FileSupport, LoadStrategy, Outcome, Partitioning};
 
-/// Whether the catalog has no partitions. If so, its early refusal is asserted.
-async fn lacks_partitions(scene: &Scene) -> bool {
-    if !scene.can_partition() {
-        let write = |scene: &Scene| {
-            scene.write("refused", &Data::named(&[(1, "a")]), LoadStrategy::Append).partition_by("name")
-        };
-        scene.refuses_early(write, &[]).await.is(ErrorKind::Unsupported);
-    }
-    !scene.can_partition()
-}
-
 pub async fn awkward_partition_values_come_back(scene: &Scene) {
-    if lacks_partitions(scene).await {
+    if scene.lacks_partitions().await {
         return;
     }
     let rows = |values: &[&str]| Data::ids(0..=values.len() as i64).texts("place", values.iter().copied());
@@ -57,7 +46,7 @@ pub async fn awkward_partition_values_come_back(scene: &Scene) {
 }
 
 pub async fn dictionaries_and_narrow_decimals_are_split_exactly(scene: &Scene) {
-    if lacks_partitions(scene).await {
+    if scene.lacks_partitions().await {
         return;
     }
     let coded = DataType::Dictionary(Box::new(DataType::Int16), Box::new(DataType::Utf8));
@@ -81,7 +70,7 @@ pub async fn dictionaries_and_narrow_decimals_are_split_exactly(scene: &Scene) {
 }
 
 pub async fn hundreds_of_partitions_load_or_change_nothing(scene: &Scene) {
-    if lacks_partitions(scene).await {
+    if scene.lacks_partitions().await {
         return;
     }
     let count = scene.by_effort(365, 105);

@@ -9,7 +9,6 @@ use futures::{StreamExt, stream};
 use tokio::sync::Barrier;
 
 use crate::conformance::data::Data;
-use crate::conformance::say_skipped;
 use crate::conformance::scene::{Scene, done};
 use crate::conformance::value::Value;
 use crate::{ErrorKind, LoadStrategy, Outcome, Receipt, Records, Result, Write};
@@ -166,8 +165,8 @@ pub async fn one_strict_insert_wins(scene: &Scene) {
 }
 
 pub async fn auto_increment_gives_no_number_twice(scene: &Scene) {
-    if !scene.capabilities.merge {
-        return say_skipped("the catalog has no auto-increment columns");
+    if scene.lacks_auto_increment().await {
+        return;
     }
     for (round, table) in tables(scene).enumerate() {
         let mut inputs: Vec<_> = own_rows(scene)

@@ -1,0 +1,218 @@
+//! A write that is disturbed at each of its calls in turn, and what must hold whatever happens to it.
+
+use std::panic::AssertUnwindSafe;
+
+use futures::{FutureExt, StreamExt, stream};
+
+use super::data::Row;
+use super::kit::Tuning;
+use super::model::{Model, Step};
+use super::scene::{Scene, done};
+use super::watch::{At, Call, Fault, Mishap};
+use crate::{Error, Guarantee, LoadStrategy, Outcome, Receipt, Result, Write};
+
+/// Cases overlap, as much of their time goes to waiting for leases.
+const CASES_AT_ONCE: usize = 4;
+
+pub(super) fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial> {
+    let mut steps = Vec::from([LoadStrategy::Append, LoadStrategy::FullLoad].map(Step::typical));
+    if scene.is_external() {
+        // Appending to partition folders is a way to commit of its own.
+        steps.push(Step { partitioned: true, ..Step::typical(LoadStrategy::Append) });
+    }
+    scene.sample(steps, 1).into_iter().map(Trial::new)
+}
+
+/// A write to be disturbed.
+pub(super) struct Trial {
+    pub step: Step,
+    /// Whether its table is missing.
+    pub first: bool,
+    pub staged: bool,
+    pub load_id: bool,
+    pub impatient: bool,
+}
+
+/// What the write does when nothing disturbs it.
+pub(super) struct Reference {
+    pub old: Model,
+    pub new: Model,
+    pub guarantee: Guarantee,
+    /// How many files and generations there are before it, and after.
+    holders: (usize, usize),
+    /// Whether the engine can say afterwards that a commit landed.
+    pub provable: bool,
+}
+
+/// One fault in a schema of its own.
+pub(super) struct Case<'a> {
+    pub scene: Scene,
+    /// The writer whose call fails.
+    pub victim: Scene,
+    pub mishap: Mishap,
+    pub call: Call,
+    pub reference: &'a Reference,
+}
+
+impl Trial {
+    pub fn new(step: Step) -> Self {
+        Self { step, first: false, staged: true, load_id: true, impatient: true }
+    }
+
+    async fn prepare(&self, scene: &Scene) -> Scene {
+        let scene = scene.fresh();
+        if !self.first {
+            done(self.step.forerunner().write(&scene)).await;
+        }
+        scene
+    }
+
+    pub fn writer(&self, scene: &Scene, fault: Option<Fault>) -> Scene {
+        scene.writer(Tuning { small_batches: self.staged, impatient: self.impatient, clock: None }, fault)
+    }
+
+    pub fn write(&self, writer: &Scene) -> Write {
+        if self.load_id { self.step.write(writer).load_id("run-7") } else { self.step.write(writer) }
+    }
+
+    async fn rehearse(&self, scene: &Scene) -> (Reference, Vec<Call>) {
+        let old = if self.first { Ok(Model::default()) } else { Model::default().after(&self.step.forerunner()) };
+        let old = old.expect("a forerunner succeeds");
+        let new = old.after(&self.step).expect("a typical step succeeds");
+        assert_ne!(old, new, "a trial must change the table");
+
+        let scene = self.prepare(scene).await;
+        let before = scene.inventory().await.holders();
+        let writer = self.writer(&scene, None);
+        let guarantee = done(self.write(&writer)).await.guarantee;
+        let (mut calls, ticket) = {
+            let log = writer.watch.log();
+            (log.calls.clone(), log.tickets.last().cloned())
+        };
+        // Heartbeats come by the clock, so a case could not count on reaching one.
+        calls.retain(|call| call.subject != "beat");
+        let is_statement = |call: &Call| matches!(call.action, "commit" | "publish view" | "rename");
+        let provable = match ticket {
+            Some((table, id)) => scene.kit.source.settle(&table, &id).await.expect("a commit settles") == Some(true),
+            None => scene.capabilities.records_load_ids || !calls.iter().any(is_statement),
+        };
+        let inventory = scene.inventory().await;
+        assert!(inventory.temporary().is_empty(), "left over with no fault: {:?}", inventory.temporary());
+        let holders = (before, inventory.holders());
+        scene.remove(inventory).await;
+        (Reference { old, new, guarantee, holders, provable }, calls)
+    }
+
+    /// Tries every fault of these kinds, or a sample, and reports all that go wrong.
+    pub async fn run(&self, scene: &Scene, mishaps: &[Mishap], test: impl AsyncFn(&Self, &Case<'_>)) {
+        let is_apt = |call: &Call, mishap: Mishap| match mishap {
+            // A small sample goes where most can go wrong: changes that take effect before they fail.
+            Mishap::Refused => scene.by_effort(true, false),
+            Mishap::RequestLost => scene.by_effort(call.changes, false),
+            Mishap::Interrupted => scene.by_effort(true, call.changes),
+            // A call that only looks has no effect to come before or after.
+            _ => call.changes,
+        };
+        let apt =
+            |calls: &[Call], at: usize| mishaps.iter().copied().filter(|mishap| is_apt(&calls[at], *mishap)).collect();
+        self.run_with(scene, apt, test).await;
+    }
+
+    /// As [`Self::run`], with the mishaps that `choose` gives for each position among the write's calls.
+    pub async fn run_with(
+        &self,
+        scene: &Scene,
+        choose: impl Fn(&[Call], usize) -> Vec<Mishap>,
+        test: impl AsyncFn(&Self, &Case<'_>),
+    ) {
+        let (reference, calls) = self.rehearse(scene).await;
+        let at_each = calls.iter().enumerate().map(|(at, call)| choose(&calls, at).into_iter().map(move |m| (m, call)));
+        let faults = scene.sample(at_each.flatten().collect(), 2);
+
+        let (total, reference, test) = (faults.len(), &reference, &test);
+        let attempt = |(mishap, call): (Mishap, &Call)| {
+            let (fault, call) = (Fault { mishap, at: At::Call(call.clone()) }, call.clone());
+            async move {
+                let scene = self.prepare(scene).await;
+                let victim = self.writer(&scene, Some(fault.clone()));
+                let case = Case { scene, victim, mishap, call, reference };
+                let tested = AssertUnwindSafe(test(self, &case)).catch_unwind().await;
+                let struck = case.victim.watch.tripped.is_cancelled();
+                tested.map(|()| struck).map_err(|panic| {
+                    let message = panic.downcast_ref::<String>().map_or("see above", String::as_str);
+                    format!("{fault:?} in {}: {message}", case.scene.schema)
+                })
+            }
+        };
+        let results: Vec<_> = stream::iter(faults).map(attempt).buffered(CASES_AT_ONCE).collect().await;
+        let failures: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
+        let load = &self.step.load;
+        assert!(
+            failures.is_empty(),
+            "{load}: {} of {total} faults went wrong:\n{}",
+            failures.len(),
+            failures.join("\n")
+        );
+        let struck = results.iter().flatten().filter(|struck| **struck).count();
+        assert!(struck * 2 >= total && struck > 0, "{load}: only {struck} of {total} faults were reached");
+        println!("{load}: {struck} faults in {} calls", calls.len());
+    }
+
+    pub async fn state(&self, case: &Case<'_>) -> Model {
+        Model::read(&case.scene, self.step.tables()).await
+    }
+
+    /// Asserts that the tables are within the guarantee and as the result says, and returns them.
+    pub async fn judge(&self, case: &Case<'_>, result: Option<&Result<Receipt>>) -> Model {
+        let Reference { old, new, guarantee, .. } = case.reference;
+        let found = self.state(case).await;
+        let context = format!("after {result:?}, the tables hold {found:?}");
+        // Only a writer that cannot go on may leave a gap, or a part of its rows.
+        let stranded = case.mishap == Mishap::Killed || case.may_rename_late();
+        for table in self.step.tables() {
+            let (old, new, found) = (old.0.get(table), new.0.get(table), found.0.get(table));
+            let gap = stranded && *guarantee != Guarantee::Atomic && found.is_none();
+            let part = stranded && *guarantee == Guarantee::Incremental && within(old, found) && within(found, new);
+            assert!(found == old || found == new || gap || part, "{guarantee} is broken: {context}");
+        }
+        let truthful = match result.map(|result| result.as_ref().map_err(Error::outcome)) {
+            Some(Ok(_) | Err(Outcome::Committed)) => found == *new,
+            Some(Err(Outcome::Unchanged)) => found == *old,
+            Some(Err(Outcome::Partial)) => found != *old && (found != *new || stranded),
+            // Storage does not say which of its errors are final.
+            Some(Err(Outcome::Unknown)) => case.mishap != Mishap::Refused || case.call.action == "finish upload",
+            None => true,
+        };
+        assert!(truthful, "the outcome is not true: {context}");
+        found
+    }
+}
+
+impl Case<'_> {
+    /// Whether the table can be renamed aside by a request that the adapter has no means to stop.
+    pub fn may_rename_late(&self) -> bool {
+        matches!(self.mishap, Mishap::Late(_)) && self.call.action == "rename" && !self.reference.provable
+    }
+
+    /// Asserts that no more is stored than with no fault, given what the tables hold, and removes it.
+    pub async fn assert_tidy(&self, found: &Model) {
+        let inventory = self.scene.inventory().await;
+        let (before, after) = self.reference.holders;
+        let holders = match self.mishap {
+            _ if *found == self.reference.old => before,
+            // A write that is cancelled after its commit leaves what it superseded to the next one.
+            Mishap::Interrupted => before + after,
+            _ => after,
+        };
+        let names: Vec<_> = inventory.names().collect();
+        assert!(inventory.temporary().is_empty(), "something temporary is left over: {names:?}");
+        assert!(inventory.holders() <= holders, "more than {holders} files and generations are left: {names:?}");
+        self.scene.remove(inventory).await;
+    }
+}
+
+/// Whether every row of `part` is in `whole`, and none twice. A missing table has no rows.
+fn within(part: Option<&Vec<Row>>, whole: Option<&Vec<Row>>) -> bool {
+    let mut rest = whole.into_iter().flatten();
+    part.into_iter().flatten().all(|row| rest.any(|other| other == row))
+}

@@ -1,0 +1,78 @@
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use crate::mock::MockDataSource;
+use crate::{
+    Capabilities, Column, ColumnType, Effect, InsertInto, Lake, LoadStrategy, Packer, PartitionField, Partitioning,
+    Payload, PayloadBody, Records, Replace, Result, SchemaId, Statement, TableDefinition, TableEntry, TableInfo,
+    TableKind, Transform,
+};
+
+#[derive(Default)]
+struct OnePayload(u64);
+
+impl Packer for OnePayload {
+    fn push(&mut self, batch: &arrow::array::RecordBatch) -> Result<Vec<Payload>> {
+        self.0 += batch.num_rows() as u64;
+        Ok(Vec::new())
+    }
+
+    fn flush(&mut self) -> Option<Payload> {
+        Some(Payload { rows: self.0, body: PayloadBody::Batches(Vec::new()) })
+    }
+}
+
+/// Whether the table's claim is held while a load commits to a table of these partition columns.
+async fn commits_under_the_claim(partitions_clash: bool, partitioned: bool, load: LoadStrategy) -> bool {
+    let id = SchemaId { catalog: None, name: "s".into() }.table("t");
+    let mut definition = TableDefinition::new(["id", "day"].map(|name| Column::new(name, ColumnType::Int64)).into());
+    definition
+        .partitioning
+        .extend(partitioned.then(|| PartitionField { column: "day".into(), transform: Transform::Identity }));
+    let capabilities = Capabilities {
+        replace: Replace::Rows,
+        merge: true,
+        partitioning: Partitioning::Transforms,
+        partitions_clash,
+        ..Capabilities::basic("mock")
+    };
+    let (notes, claimed) = (Arc::new(Mutex::new(Vec::<TableEntry>::new())), Arc::new(Mutex::new(None)));
+
+    let (mut source, table) = (MockDataSource::new(), TableInfo::new(id.clone(), definition));
+    let (listed, seen) = (notes.clone(), claimed.clone());
+    source.expect_resolve().return_const(Ok(id));
+    source.expect_capabilities().return_const(Ok(capabilities));
+    source.expect_describe().return_const(Ok(Some(table)));
+    source.expect_packer().returning(|_, _| Ok(Box::new(OnePayload::default())));
+    source.expect_submit().return_const(Ok(None));
+    source.expect_tables().returning(move |_, _| Ok(listed.lock().unwrap().clone()));
+    source.expect_execute().returning(move |statement| {
+        let mut notes = notes.lock().unwrap();
+        match statement {
+            Statement::PutNote { name, .. } => {
+                notes.push(TableEntry { name: name.name.clone(), kind: TableKind::View })
+            }
+            Statement::DropNote(name) => notes.retain(|note| note.name != name.name),
+            Statement::Commit(_) => {
+                *seen.lock().unwrap() = Some(notes.iter().any(|note| note.name.as_str().starts_with("lakeql_claim")));
+            }
+            other => panic!("unexpected {other:?}"),
+        }
+        Ok(Effect::default())
+    });
+    let source = Arc::new(source);
+    let lake = Lake::new(source.clone(), Arc::new(InsertInto::new(source)));
+    lake.write("t", Records::from_json(&[json!({"id": 1, "day": 1})]).unwrap(), load).await.unwrap();
+    claimed.lock().unwrap().expect("the load was committed")
+}
+
+#[tokio::test]
+async fn a_keyed_load_takes_the_claim_where_commits_to_different_partitions_do_not_clash() {
+    let upsert = || LoadStrategy::upsert(["id"]);
+    assert!(commits_under_the_claim(false, true, upsert()).await);
+    assert!(commits_under_the_claim(false, true, LoadStrategy::FullLoad).await);
+    assert!(!commits_under_the_claim(false, true, LoadStrategy::Append).await);
+    assert!(!commits_under_the_claim(false, false, upsert()).await);
+    assert!(!commits_under_the_claim(true, true, upsert()).await);
+}

@@ -1,0 +1,62 @@
+//! An append by copying staged files into the table. A copy can be repeated, and cannot be stopped,
+//! so one that is in doubt is finished and never undone.
+
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::proof::Fate;
+use crate::pipeline::{Target, storage_doubt, unchanged};
+use crate::scratch::Run;
+use crate::{Condition, Outcome, Result, StorageKey, TableId};
+
+const COPIES_AT_A_TIME: usize = 16;
+
+/// `count` files go from one folder to the same paths in another.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Copies {
+    pub from: StorageKey,
+    pub to: StorageKey,
+    pub count: usize,
+    /// The table whose new partitions must then be registered.
+    pub register: Option<TableId>,
+}
+
+impl Copies {
+    /// The outcome of an error is unknown if a copy may still land. Otherwise it is safe to undo them.
+    pub async fn run(&self, target: &Target, keys: Vec<StorageKey>) -> Result<()> {
+        let store = target.store()?;
+        let copy = |key: StorageKey| async move {
+            let to = self.to.join(key.below(&self.from).unwrap_or(key.name()))?;
+            store.storage.copy(&key, &to).await.map_err(storage_doubt)
+        };
+        let results: Vec<_> = stream::iter(keys).map(copy).buffer_unordered(COPIES_AT_A_TIME).collect().await;
+        let errors = results.into_iter().filter_map(Result::err);
+        if let Some(error) = errors.max_by_key(|error| error.outcome() == Outcome::Unknown) {
+            return Err(error);
+        }
+        match &self.register {
+            Some(table) => store.tables.register_partitions(table).await.map_err(unchanged),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes [`settle`](Self::settle) undo this run's own copies, where it would otherwise finish them.
+    pub async fn withdraw(&self, target: &Target) -> Result<()> {
+        target.store()?.delete_below(&self.from, |key| target.run.wrote(key)).await
+    }
+
+    pub(super) async fn settle(&self, target: &Target, run: &Run) -> Result<Fate> {
+        let store = target.store()?;
+        let objects = store.storage.list(&self.from).await?.into_iter();
+        let keys: Vec<_> = objects.map(|object| object.key).filter(|key| run.wrote(key)).collect();
+        if keys.len() != self.count {
+            store.delete_below(&self.to, |key| run.wrote(key)).await?;
+            return Ok(Fate::Fenced);
+        }
+        match self.run(target, keys).await {
+            // The table was dropped or renamed, so there is nothing to register.
+            Err(error) if error.condition() == Some(Condition::NotFound) => Ok(Fate::Landed),
+            result => result.map(|()| Fate::Landed),
+        }
+    }
+}
