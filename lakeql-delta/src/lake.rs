@@ -92,7 +92,7 @@ impl DataSource for DeltaLake {
             Some(point) => log.as_of(point).await?,
             None => log.existing().await?,
         };
-        Session::new(&self.storage)?.read(&table, None).await
+        Session::new(&self.storage).read(&table, None).await
     }
 
     async fn history(&self, table: &TableId) -> Result<Vec<Version>> {

@@ -54,7 +54,7 @@ async fn compact(lake: &DeltaLake, table: Table, dry_run: bool) -> Result<Option
     if files.is_empty() || dry_run {
         return Ok((!files.is_empty()).then(|| format!("would compact {count}")));
     }
-    let rows = Session::new(&lake.storage)?.read(&table, Some(&files)).await?;
+    let rows = Session::new(&lake.storage).read(&table, Some(&files)).await?;
     let written = target.write(assign(rows, table.columns())?).await?;
     let done = format!("compacted {count} into {}", written.files());
     target.commit("OPTIMIZE", written, Removal::Compacted(files)).await?;

@@ -11,6 +11,8 @@ use deltalake::datafusion::logical_expr::utils::merge_schema;
 use deltalake::datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast};
 use deltalake::datafusion::sql::sqlparser::ast;
 
+use super::comparisons::fraction_digits;
+
 /// Makes `1e300` a double, which as a decimal would be out of range, and gives a timestamp microseconds
 /// unless it has more digits, since nanoseconds end in the year 2262.
 pub(super) fn type_literals(statement: &mut ast::Statement) {
@@ -29,12 +31,8 @@ pub(super) fn type_literals(statement: &mut ast::Statement) {
             }
             ast::Expr::TypedString(ast::TypedString {
                 data_type: ast::DataType::Timestamp(digits, _), value, ..
-            }) => {
-                let text = value.to_string();
-                let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
-                if fraction.bytes().take_while(u8::is_ascii_digit).count() <= 6 {
-                    digits.get_or_insert(6);
-                }
+            }) if fraction_digits(&value.to_string()) <= 6 => {
+                digits.get_or_insert(6);
             }
             _ => {}
         }

@@ -1,11 +1,18 @@
 //! DataFusion: planning and running queries over tables and staged rows.
 
 mod arithmetic;
+mod comparisons;
 mod conform;
+mod exact;
 mod memory;
+mod multisets;
+mod opaque;
 mod overflow;
+mod rewrite;
+mod rows;
 mod session;
 mod spool;
+mod subquery;
 mod sums;
 
 use lakeql_core::Ident;

@@ -2,38 +2,22 @@
 
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Field, FieldRef};
-use deltalake::datafusion::common::tree_node::{Transformed, TreeNode};
-use deltalake::datafusion::common::{DFSchema, Result, ScalarValue};
-use deltalake::datafusion::logical_expr::expr_rewriter::NamePreserver;
-use deltalake::datafusion::logical_expr::utils::merge_schema;
+use deltalake::datafusion::common::tree_node::Transformed;
+use deltalake::datafusion::common::{Result, ScalarValue};
 use deltalake::datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 use deltalake::datafusion::physical_expr_common::datum::apply;
 
+use super::rewrite::{Place, rewrite_plan};
+
 /// The plan must have been analyzed: until then, a `CASE` or `UNION` has the type of its first branch.
 pub(super) fn check_operators(plan: LogicalPlan) -> Result<LogicalPlan> {
-    plan.transform_up_with_subqueries(|node| rewrite_expressions(node, check)).map(|done| done.data)
+    rewrite_plan(plan, check)
 }
 
-/// Changes a node's expressions from the inside out, keeping their names. `change` is given the node's input.
-pub(super) fn rewrite_expressions(
-    node: LogicalPlan,
-    change: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let (input, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-    let rewrite = |expr: Expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| change(expr, &input))?.update_data(|expr| name.restore(expr)))
-    };
-    // Each member of a grouping set is a column of its own.
-    node.map_expressions(
-        |expr| if matches!(expr, Expr::GroupingSet(_)) { expr.map_children(rewrite) } else { rewrite(expr) },
-    )
-}
-
-fn check(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
+fn check(expr: Expr, Place { input, .. }: Place) -> Result<Transformed<Expr>> {
     let integer = |operand: &Expr| operand.get_type(input).ok().filter(DataType::is_integer);
     let (operator, ty, operands) = match expr {
         Expr::Negative(value) if let Some(ty) = integer(&value) => {

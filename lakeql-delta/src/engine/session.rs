@@ -12,7 +12,7 @@ use deltalake::datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use deltalake::datafusion::datasource::provider_as_source;
 use deltalake::datafusion::error::DataFusionError;
 use deltalake::datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use deltalake::datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
+use deltalake::datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use deltalake::datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use deltalake::datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use deltalake::datafusion::prelude::{SQLOptions, SessionConfig};
@@ -26,10 +26,11 @@ use lakeql_core::{Error, Records, Result, TableId};
 use lakeql_storage::Storage;
 
 use super::Spool;
-use super::arithmetic::{PreferFloats, refuse_rounding, type_literals, written_decimals};
+use super::arithmetic::{type_literals, written_decimals};
+use super::exact::make_exact;
 use super::memory::SpillingPool;
-use super::overflow::check_operators;
-use super::sums::check_sums;
+use super::opaque::hide_floats;
+use super::rows::expand_rows;
 use crate::catalog::DEFAULT_SCHEMA;
 use crate::failure;
 use crate::log::{LiveFile, Table};
@@ -57,7 +58,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(storage: &Storage) -> Result<Self> {
+    pub fn new(storage: &Storage) -> Self {
         let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, DEFAULT_SCHEMA);
         let options = config.options_mut();
         options.sql_parser.enable_ident_normalization = false;
@@ -67,16 +68,17 @@ impl Session {
         options.execution.parquet.schema_force_view_types = false;
         // It fails on a struct's field in a view that renames a column.
         options.optimizer.enable_leaf_expression_pushdown = false;
+        // It skips files for one of `min` and `max` that the other needs.
+        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         let mut state = SessionStateBuilder::new().with_config(config).with_default_features().build();
         state.mark_start_execution();
-        state.register_function_rewrite(Arc::new(PreferFloats)).map_err(|it| failure::of_engine(storage, &it))?;
-        Ok(Self {
+        Self {
             storage: storage.clone(),
             runtime: state.runtime_env().clone(),
             state,
             staged: None,
             missing: Vec::new(),
-        })
+        }
     }
 
     pub fn failed(&self, error: DataFusionError) -> Error {
@@ -90,10 +92,11 @@ impl Session {
         config.file_column_name = name_files.then(|| FILE_COLUMN.into());
         let scan = DeltaScanNext::new(table.snapshot.clone(), config)
             .map_err(|error| Error::unsupported(format!("cannot read {}: {}", table.log.id, self.failed(error))))?;
-        Ok(Arc::new(match files {
+        let scan = match files {
             Some(files) => scan.with_file_paths(files.iter().map(|file| file.path.clone())),
             None => scan,
-        }))
+        };
+        hide_floats(Arc::new(scan)).map_err(|error| self.failed(error))
     }
 
     pub async fn read(&self, table: &Table, files: Option<&[LiveFile]>) -> Result<Records> {
@@ -173,6 +176,7 @@ impl Session {
     /// Plans a statement that changes nothing.
     pub async fn plan(&self, mut statement: ast::Statement) -> Result<LogicalPlan> {
         type_literals(&mut statement);
+        expand_rows(&mut statement)?;
         let decimals = written_decimals(&statement);
         let plan = self.state.statement_to_plan(Statement::Statement(Box::new(statement))).await.map_err(|error| {
             let error = self.failed(error);
@@ -182,12 +186,7 @@ impl Session {
         })?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan).map_err(|_| Error::not_a_query("a statement that changes something"))?;
-        let make_exact = || {
-            let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})?;
-            refuse_rounding(&plan, &decimals)?;
-            check_sums(check_operators(plan)?)
-        };
-        make_exact().map_err(|error| self.failed(error))
+        make_exact(plan, &decimals, &self.state).map_err(|error| self.failed(error))
     }
 
     /// Plans a query of lakeql's own, with `parts[n]` in the place of each `$n`. The user's expressions go in

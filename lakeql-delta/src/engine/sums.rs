@@ -5,7 +5,7 @@ use deltalake::datafusion::common::tree_node::Transformed;
 use deltalake::datafusion::common::{Column, DFSchema, Result};
 use deltalake::datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, cast};
 
-use super::overflow::rewrite_expressions;
+use super::rewrite::rewrite_expressions;
 
 /// The digits that DataFusion adds to a decimal for its sum, as far as they fit.
 const SUM_DIGITS: u8 = 10;
@@ -21,7 +21,7 @@ fn check_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         return Ok(Transformed::no(node));
     }
     let narrow = node.schema().clone();
-    let widened = rewrite_expressions(node, |expr, input| Ok(widen(expr, input)))?;
+    let widened = rewrite_expressions(node, |expr, place| Ok(widen(expr, place.input)))?;
     if !widened.transformed {
         return Ok(widened);
     }

@@ -80,7 +80,8 @@ impl VisitorMut for Balancer {
     }
 }
 
-fn any(mut terms: Vec<Expr>) -> Expr {
+/// The terms, of which there is at least one, as a balanced tree of ORs.
+pub(crate) fn any(mut terms: Vec<Expr>) -> Expr {
     if terms.len() == 1 {
         return terms.remove(0);
     }

@@ -12,6 +12,7 @@ use std::ops::ControlFlow;
 use deltalake::datafusion::sql::sqlparser::ast::{ObjectName, ObjectType, Statement, visit_statements};
 use lakeql_core::{Error, Ident, Records, Result, SqlOutput, TableId, TableName};
 
+pub(crate) use self::depth::any;
 use self::script::Script;
 use crate::log::Backoff;
 use crate::{DeltaLake, catalog};

@@ -23,7 +23,7 @@ use crate::{DeltaLake, catalog};
 /// A session with the tables that a statement names, and the statement in their spelling. `target` is the
 /// version to use of the table that it changes.
 pub(super) async fn bind(lake: &DeltaLake, script: &Script, target: Option<&Table>) -> Result<(Session, Statement)> {
-    let mut session = Session::new(&lake.storage)?;
+    let mut session = Session::new(&lake.storage);
     let mut tables: Vec<Table> = target.into_iter().cloned().collect();
     // A syntax error is reported in the user's own spelling.
     let draft = Spelling::new(&[]).apply(script).parse().map_err(|error| script.parse().err().unwrap_or(error))?;

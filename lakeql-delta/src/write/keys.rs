@@ -13,7 +13,7 @@ pub(crate) async fn find_bad_key(lake: &DeltaLake, rows: &Rows, keys: &[Ident], 
     let columns: Vec<_> =
         keys.iter().filter_map(|key| rows.columns.iter().find(|it| it.name == *key)).cloned().collect();
     let keys = spelled(keys, rows)?;
-    let mut session = Session::new(&lake.storage)?;
+    let mut session = Session::new(&lake.storage);
     session.stage(Spool::of(staging::read(lake, rows, &columns).await?).await?)?;
     let list = each(&keys, ", ", str::to_owned);
     let null = each(&keys, " OR ", |key| format!("{key} IS NULL"));
@@ -91,7 +91,7 @@ pub(super) async fn merge(
 
 /// A session in which [`SOURCE`] has the rows, or the one picked for each key.
 async fn staged(target: &Target, rows: &Rows) -> Result<Session> {
-    let mut session = Session::new(&target.lake.storage)?;
+    let mut session = Session::new(&target.lake.storage);
     session.stage(staging::spool(&target.lake, rows).await?)?;
     if let Some(Pick { keys, version, last }) = &rows.pick {
         let keys = each(&spelled(keys, rows)?, ", ", str::to_owned);

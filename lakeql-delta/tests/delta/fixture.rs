@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakeql_core::{Error, ExternalStorage, Lake, Records, SqlOutput};
 use lakeql_delta::DeltaLake;
@@ -100,13 +101,16 @@ impl Fixture {
 
 /// Each row with `|` between its values, sorted.
 pub async fn lines(records: Records) -> Vec<String> {
-    let batch = records.into_batch().await.unwrap();
+    let mut lines = lines_in_order(&records.into_batch().await.unwrap());
+    lines.sort();
+    lines
+}
+
+pub fn lines_in_order(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let columns: Vec<_> = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &options).unwrap()).collect();
     let line = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
-    let mut lines: Vec<_> = (0..batch.num_rows()).map(line).collect();
-    lines.sort();
-    lines
+    (0..batch.num_rows()).map(line).collect()
 }
 
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {

@@ -95,3 +95,30 @@ async fn a_folder_in_another_spelling_is_the_same_table() {
     let tables = lake.lake.tables(&lake.lake.resolve("t").unwrap().schema).await.unwrap();
     assert_eq!(tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>(), ["my orders"]);
 }
+
+#[tokio::test]
+async fn a_nan_outside_the_bounds_of_a_file_is_found() {
+    let lake = Fixture::with(&["CREATE TABLE t AS SELECT 9e0 AS f, named_struct('g', 9e0) AS s"]).await;
+    let rows = "SELECT f, named_struct('g', f) AS s FROM (VALUES (1e0), (CAST('NaN' AS double))) v (f)";
+    let batch = lake.query(rows).await.into_batch().await.unwrap();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let file = writer.into_inner().unwrap();
+    fs::write(lake.table("t").join("other.parquet"), &file).unwrap();
+    let (bound, nulls) = (json!({ "f": 1.0, "s": { "g": 1.0 } }), json!({ "f": 0, "s": { "g": 0 } }));
+    let stats = json!({ "numRecords": 2, "minValues": bound, "maxValues": bound, "nullCount": nulls }).to_string();
+    let mut add = lake.action("t", 0, "add");
+    (add["path"], add["size"], add["stats"]) = ("other.parquet".into(), file.len().into(), stats.into());
+    lake.commit("t", 1, &[json!({ "add": add })]);
+    for sql in [
+        "SELECT f FROM t WHERE f > 10",
+        "SELECT f FROM t WHERE s.g > 10",
+        "SELECT f FROM t WHERE f NOT IN (1, 9)",
+        "SELECT f FROM t ORDER BY f DESC LIMIT 1",
+        "SELECT t.f FROM (VALUES (CAST('NaN' AS double))) v (f) JOIN t ON t.f = v.f",
+        "SELECT max(f) FROM t",
+    ] {
+        assert_eq!(lake.rows(sql).await, ["NaN"], "{sql}");
+    }
+    assert_eq!(lake.run("DELETE FROM t WHERE f > 10").await, Some(1));
+}

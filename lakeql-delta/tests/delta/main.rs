@@ -1,6 +1,8 @@
 //! The embedded lake, on real folders.
 
+mod answers;
 mod conformance;
+mod differential;
 mod fixture;
 mod foreign;
 mod log;

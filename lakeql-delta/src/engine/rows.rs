@@ -1,0 +1,111 @@
+//! Comparisons of row values, such as `(a, b) < (1, 2)`, written out field by field. DataFusion compares them as
+//! structs, in which NULL is a value like any other.
+
+use std::ops::ControlFlow;
+
+use deltalake::datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, Expr, Ident, Query, SetExpr, Statement, TableFactor, UnaryOperator, Value,
+};
+use lakeql_core::{Error, Result};
+
+use super::Session;
+use crate::sql::any;
+
+pub(super) fn expand_rows(statement: &mut Statement) -> Result<()> {
+    let visited = ast::visit_expressions_mut(statement, |expr| match expanded(expr) {
+        Ok(new) => {
+            new.into_iter().for_each(|new| *expr = nested(new));
+            ControlFlow::Continue(())
+        }
+        Err(error) => ControlFlow::Break(error),
+    });
+    visited.break_value().map_or(Ok(()), Err)
+}
+
+fn expanded(expr: &Expr) -> Result<Option<Expr>> {
+    use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let (test, negated) = match expr {
+        Expr::BinaryOp { left, op: op @ (Eq | NotEq | Lt | LtEq | Gt | GtEq), right }
+            if fields(left).or(fields(right)).is_some() =>
+        {
+            (compare(left, op, right)?, false)
+        }
+        Expr::Between { expr, negated, low, high } if fields(expr).is_some() => {
+            (binary(compare(expr, &GtEq, low)?, And, compare(expr, &LtEq, high)?), *negated)
+        }
+        Expr::InList { expr, list, negated } if fields(expr).is_some() && !list.is_empty() => {
+            (any(list.iter().map(|row| compare(expr, &Eq, row)).collect::<Result<_>>()?), *negated)
+        }
+        Expr::InSubquery { expr, subquery, negated } if let Some(row) = fields(expr) => {
+            (is_among(expr, row.len(), subquery)?, *negated)
+        }
+        Expr::AnyOp { left, .. } | Expr::AllOp { left, .. } if fields(left).is_some() => {
+            return Err(Error::unsupported("ANY and ALL do not take a row of values; use IN, NOT IN or EXISTS"));
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: nested(test).into() } } else { test }))
+}
+
+fn fields(row: &Expr) -> Option<&[Expr]> {
+    match row {
+        Expr::Tuple(fields) => Some(fields),
+        Expr::Nested(inner) => fields(inner),
+        _ => None,
+    }
+}
+
+fn compare(left: &Expr, op: &BinaryOperator, right: &Expr) -> Result<Expr> {
+    match (fields(left), fields(right)) {
+        (None, None) => Ok(binary(left.clone(), op.clone(), right.clone())),
+        (Some(left), Some(right)) if left.len() == right.len() && !left.is_empty() => compare_fields(left, op, right),
+        _ => Err(Error::query(format!("{left} and {right} are not rows of one length; compare them field by field"))),
+    }
+}
+
+fn compare_fields(left: &[Expr], op: &BinaryOperator, right: &[Expr]) -> Result<Expr> {
+    use BinaryOperator::{And, Eq, Gt, Lt, LtEq, NotEq, Or};
+    if left.len() == 1 {
+        return compare(&left[0], op, &right[0]);
+    }
+    // By halves, which keeps the tree shallow.
+    let ((left, left_rest), (right, right_rest)) = (left.split_at(left.len() / 2), right.split_at(left.len() / 2));
+    let (first, rest) = (|op| compare_fields(left, &op, right), compare_fields(left_rest, op, right_rest)?);
+    Ok(match op {
+        Eq => binary(first(Eq)?, And, rest),
+        NotEq => binary(first(NotEq)?, Or, rest),
+        _ => binary(first(if matches!(op, Lt | LtEq) { Lt } else { Gt })?, Or, binary(first(Eq)?, And, rest)),
+    })
+}
+
+/// True if a row of the query is equal, and else NULL if one may be.
+fn is_among(row: &Expr, length: usize, query: &Query) -> Result<Expr> {
+    let names: Vec<_> = (0..length).map(|at| format!("lakeql_field_{at}")).collect();
+    let other = Expr::Tuple(names.iter().map(|name| Expr::Identifier(Ident::new(name))).collect());
+    let equal = compare(row, &BinaryOperator::Eq, &other)?;
+    let Statement::Query(template) =
+        Session::parse(&format!("SELECT 1 FROM (SELECT 1) lakeql_row ({})", names.join(", ")))?
+    else {
+        return Err(Error::query("a row's fields cannot be named"));
+    };
+    let exists = |condition: Expr| {
+        let mut subquery = template.clone();
+        if let SetExpr::Select(select) = subquery.body.as_mut()
+            && let TableFactor::Derived { subquery: rows, .. } = &mut select.from[0].relation
+        {
+            **rows = query.clone();
+            select.selection = Some(condition);
+        }
+        Expr::Exists { subquery, negated: false }
+    };
+    let unknown = exists(Expr::IsNull(nested(equal.clone()).into()));
+    Ok(binary(exists(equal), BinaryOperator::Or, binary(Expr::value(Value::Null), BinaryOperator::And, unknown)))
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: nested(left).into(), op, right: nested(right).into() }
+}
+
+fn nested(expr: Expr) -> Expr {
+    Expr::Nested(expr.into())
+}
