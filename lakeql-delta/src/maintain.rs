@@ -10,7 +10,7 @@ use object_store::path::Path;
 
 use crate::DeltaLake;
 use crate::engine::{Session, assign};
-use crate::log::{Backoff, FOLDER, LiveFile, Removal, Table};
+use crate::log::{Backoff, FOLDER, LiveFile, Removal, Table, version_of};
 use crate::write::Target;
 
 /// Files below this size are merged with the others of their partition.
@@ -18,10 +18,13 @@ const SMALL_FILE: u64 = 32 << 20;
 
 /// A file that no commit names may be a live writer's until it is this old. Log entries stay at least as
 /// long, since that writer's commit is checked against them.
-const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
+pub(crate) const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
+
+/// Delta's own default, on which other engines' time travel and streaming readers count.
+const LOG_RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// How the name of a folder of staged files begins.
-const STAGING: &str = "lakeql_";
+pub(crate) const STAGING: &str = "lakeql_";
 
 pub(crate) async fn maintain(lake: &DeltaLake, id: &TableId, options: Maintenance) -> Result<Vec<String>> {
     let log = lake.log(id)?;
@@ -68,7 +71,7 @@ async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> 
     for (_, entry) in log.read_entries().await? {
         removed.extend(entry.removed.iter().flat_map(|path| log.locate(path)).map(|path| (path, entry.time)));
     }
-    let expiry = ago(retention(table, "delta.deletedFileRetentionDuration", options));
+    let expiry = ago(file_retention(table, options));
     let (mut expired, mut unnamed) = (Vec::new(), Vec::new());
     for object in objects.iter().filter(|object| !live.contains(&object.location)) {
         match removed.get(&object.location) {
@@ -98,7 +101,7 @@ async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> 
 }
 
 /// Whether a Delta writer would leave this file here. Whatever else is in the folder stays.
-fn is_data(path: &Path) -> bool {
+pub(crate) fn is_data(path: &Path) -> bool {
     let (folders, name) = path.as_ref().rsplit_once('/').unwrap_or(("", path.as_ref()));
     let data_folder = |folder: &str| folder.is_empty() || folder.contains('=') || folder.starts_with(STAGING);
     let in_data_folder = folders.split('/').all(data_folder);
@@ -119,8 +122,8 @@ fn write_of(path: &Path) -> &str {
 async fn expire_log(table: &Table, options: Maintenance) -> Result<Option<String>> {
     let log = &table.log;
     // The entries also say when each file was removed, so they outlast the files.
-    let properties = ["delta.logRetentionDuration", "delta.deletedFileRetentionDuration"];
-    let expiry = ago(properties.map(|it| retention(table, it, options)).into_iter().fold(LONGEST_WRITE, Duration::max));
+    let entries_stay = retention(table, "delta.logRetentionDuration", LOG_RETENTION, options);
+    let expiry = ago(entries_stay.max(file_retention(table, options)).max(LONGEST_WRITE));
     let entries = log.entries().await?;
     // The last version before the expiry is the table as it was at that time.
     let Some(old) = entries.iter().take_while(|(_, entry)| entry.last_modified <= expiry).count().checked_sub(1) else {
@@ -137,17 +140,19 @@ async fn expire_log(table: &Table, options: Maintenance) -> Result<Option<String
         log.checkpoint(table.version()).await?;
     }
     let mut expired = log.list(Some(FOLDER)).await?;
-    let version = |object: &ObjectMeta| object.location.filename()?.split_once('.')?.0.parse::<u64>().ok();
-    expired.retain(|object| version(object).is_some_and(|version| version < oldest_kept));
-    expired.sort_by_key(version);
+    expired.retain(|object| version_of(&object.location).is_some_and(|version| version < oldest_kept));
+    expired.sort_by_key(|object| version_of(&object.location));
     log.delete(&expired).await?;
     Ok(Some(format!("removed {count} from the log")))
 }
 
 /// What the caller asked for, or the longer of the default and the table's own property.
-fn retention(table: &Table, property: &str, options: Maintenance) -> Duration {
-    let own = table.metadata.duration(property).unwrap_or_default();
-    options.retain.unwrap_or(own.max(Maintenance::DEFAULT_RETAIN))
+fn retention(table: &Table, property: &str, default: Duration, options: Maintenance) -> Duration {
+    options.retain.unwrap_or(table.metadata.duration(property).unwrap_or_default().max(default))
+}
+
+fn file_retention(table: &Table, options: Maintenance) -> Duration {
+    retention(table, "delta.deletedFileRetentionDuration", Maintenance::DEFAULT_RETAIN, options)
 }
 
 fn ago(age: Duration) -> DateTime<Utc> {

@@ -1,48 +1,89 @@
-//! Dropping a table.
+//! Dropping a table, and starting the next one of its name.
 //!
-//! No store removes a folder in one step. So a drop is a commit like any other, after which the
-//! table counts as missing, and that entry is the last thing to be deleted.
+//! No store removes a folder in one step. So a drop is a commit like any other, after which the table counts as
+//! missing. That entry stays, and the next table carries on from its version. As no name in the log is used twice,
+//! a request of the old table's, however late it lands, cannot touch the new one.
 
-use std::time::{Duration, Instant};
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use lakeql_core::Result;
-use object_store::ObjectMeta;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakeql_core::{Outcome, Result};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode};
+use serde_json::json;
 
 use super::history::Entry;
-use super::{Backoff, FOLDER, Log, Removal, Transaction};
+use super::{
+    Backoff, FOLDER, Log, Metadata, REQUESTS_AT_ONCE, Removal, Transaction, entry_path, reader_of, version_of,
+};
+use crate::maintain::{LONGEST_WRITE, STAGING, is_data};
 
-const OPERATION: &str = "DROP TABLE";
+pub(super) const OPERATION: &str = "DROP TABLE";
 
 /// A drop's entry has no files in it, so a larger one need not be read.
 const LARGEST_ENTRY: u64 = 400;
 
-/// How long a drop may take before a writer that needs the name finishes it.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Says where readers start. It is only ever overwritten, as its name has no version in it.
+const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
 impl Log {
     pub async fn drop_table(&self) -> Result<()> {
         let mut backoff = Backoff::default();
-        while let Some((version, newest)) = self.entries().await?.pop() {
-            if self.ends_table(Some(&newest)).await? {
-                return self.finish_drop(&newest).await;
+        while let Some((mut version, newest)) = self.entries().await?.pop() {
+            if !self.ends_table(Some(&newest)).await? {
+                version += 1;
+                let entry = Transaction::new(OPERATION, Vec::new(), Removal::Everything).entry(None, &[]);
+                if !self.put(version, entry).await? {
+                    backoff.wait(self.conflict("kept committing to")).await?;
+                    continue;
+                }
             }
-            let entry = Transaction::new(OPERATION, Vec::new(), Removal::Everything).entry(None, &[]);
-            if !self.put(version + 1, entry).await? {
-                backoff.wait(self.conflict("kept committing to")).await?;
-            } else if let Some(own) = self.head(version + 1).await? {
-                return self.clear(&own).await;
-            }
+            return self.clear(version).await.map_err(|error| {
+                error.with_outcome(Outcome::Committed).context(format_args!("{} is dropped, but", self.id))
+            });
         }
         Ok(())
     }
 
-    /// Makes way for a new table, or fails if there is one.
-    pub async fn vacate(&self) -> Result<()> {
+    /// The version of the drop that a new table would follow, if any. Fails if there is a table.
+    pub async fn last_drop(&self) -> Result<Option<u64>> {
         match self.entries().await?.pop() {
-            None => Ok(()),
-            Some((_, newest)) if self.ends_table(Some(&newest)).await? => self.finish_drop(&newest).await,
+            None => Ok(None),
+            Some((version, newest)) if self.ends_table(Some(&newest)).await? => Ok(Some(version)),
             Some(_) => Err(self.already_exists()),
         }
+    }
+
+    /// Makes way for a new table, and returns its first version.
+    pub(super) async fn vacate(&self, metadata: &Metadata) -> Result<u64> {
+        let Some(version) = self.last_drop().await? else { return Ok(0) };
+        self.clear(version).await?;
+        // A log that does not begin at version 0 begins at a checkpoint. Any that another writer put there will do.
+        let checkpoint = self.empty_checkpoint(metadata).await?;
+        let put = async {
+            match self.store.put_opts(&checkpoint_path(version), checkpoint.into(), PutMode::Create.into()).await {
+                Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error),
+            }
+            let pointer = json!({ "version": version, "size": 2 }).to_string();
+            self.store.put(&Path::from(FOLDER).join(LAST_CHECKPOINT), pointer.into()).await
+        };
+        put.await.map_err(|error| self.cannot("start a log in", &error))?;
+        Ok(version + 1)
+    }
+
+    /// The checkpoint of a table with no files, which delta-rs writes for a log in memory.
+    async fn empty_checkpoint(&self, metadata: &Metadata) -> Result<Bytes> {
+        let store = Arc::new(InMemory::new());
+        let log = Self { reader: reader_of(store.clone(), &self.root), store, ..self.clone() };
+        let metadata = Some(metadata.clone());
+        let create = Transaction { metadata, ..Transaction::new("CREATE TABLE", Vec::new(), Removal::Nothing) };
+        log.put(0, create.entry(None, &[])).await?;
+        log.checkpoint(0).await?;
+        log.get(&checkpoint_path(0)).await?.ok_or_else(|| self.malformed("its first checkpoint was not written"))
     }
 
     pub(super) async fn ends_table(&self, entry: Option<&ObjectMeta>) -> Result<bool> {
@@ -52,32 +93,38 @@ impl Log {
         Ok(Entry::parse(&bytes, entry).is_ok_and(|entry| entry.operation == OPERATION))
     }
 
-    /// Two writers must not clear one log at once: the slower could delete the next table's entries.
-    async fn finish_drop(&self, entry: &ObjectMeta) -> Result<()> {
-        let started = Instant::now();
-        let age = (chrono::Utc::now() - entry.last_modified).to_std().unwrap_or_default();
-        while self.entries().await?.last().is_some_and(|(_, newest)| newest.location == entry.location) {
-            if age + started.elapsed() >= PATIENCE {
-                return self.clear(entry).await;
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        Ok(())
+    /// Deletes what is left of the table that was dropped at `version`. Anyone may, at any time.
+    async fn clear(&self, version: u64) -> Result<()> {
+        let objects = self.list(None).await?;
+        let Some(dropped) = objects.iter().find(|it| it.location == entry_path(version)).map(|it| it.last_modified)
+        else {
+            return Ok(());
+        };
+        let (log, mut data): (Vec<_>, Vec<_>) = objects.into_iter().partition(|it| version_of(&it.location).is_some());
+        let log: Vec<_> = log.into_iter().filter(|it| version_of(&it.location) < Some(version)).collect();
+        // A recent file that the old log does not name may be on its way into the next table.
+        let recent = dropped - LONGEST_WRITE;
+        let named = self.named_files(log.iter().filter(|entry| entry.last_modified > recent)).await?;
+        data.retain(|ObjectMeta { location, last_modified, .. }| {
+            let cutoff = if is_data(location) || location.as_ref().starts_with(STAGING) { recent } else { dropped };
+            named.contains(location) || (*last_modified <= cutoff && location.filename() != Some(LAST_CHECKPOINT))
+        });
+        self.delete(&data).await?;
+        self.delete(&log).await
     }
 
-    /// Deletes what is no newer than the drop's entry. Later files are staged for the next table.
-    async fn clear(&self, entry: &ObjectMeta) -> Result<()> {
-        let objects = self.list(None).await?.into_iter().filter(|object| object.location != entry.location);
-        let (log, mut data): (Vec<_>, Vec<_>) =
-            objects.partition(|object| object.location.prefix_matches(&FOLDER.into()));
-        data.retain(|object| object.last_modified <= entry.last_modified);
-        let cleared = async {
-            self.delete(&data).await?;
-            self.delete(&log).await?;
-            self.delete(std::slice::from_ref(entry)).await
+    /// The files that these objects of the log add, as far as they can be read: a damaged table can be dropped too.
+    async fn named_files(&self, log: impl Iterator<Item = &ObjectMeta>) -> Result<HashSet<Path>> {
+        let read = |object: ObjectMeta| async move {
+            let entry = self.get(&object.location).await?.and_then(|bytes| Entry::parse(&bytes, &object).ok());
+            Ok(entry.map(|entry| entry.added).unwrap_or_default())
         };
-        cleared.await.map_err(|error| {
-            error.with_outcome(lakeql_core::Outcome::Committed).context(format_args!("{} is dropped, but", self.id))
-        })
+        let entries: Vec<_> = log.filter(|object| object.location.extension() == Some("json")).cloned().collect();
+        let added: Result<Vec<_>> = stream::iter(entries).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await;
+        Ok(added?.iter().flatten().flat_map(|path| self.locate(path)).collect())
     }
+}
+
+fn checkpoint_path(version: u64) -> Path {
+    Path::from(format!("{FOLDER}/{version:020}.checkpoint.parquet"))
 }

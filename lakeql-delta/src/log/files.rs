@@ -187,7 +187,10 @@ fn partition_value(column: &Column, text: &str) -> Result<String> {
     Ok(match column.ty {
         ColumnType::Timestamp(_) | ColumnType::ZonedTimestamp(_) => {
             let time = value.as_primitive::<TimestampMicrosecondType>().value_as_datetime(0);
-            time.ok_or_else(|| refuse("it is out of range"))?.format("%Y-%m-%d %H:%M:%S%.6f").to_string()
+            // Without its `Z`, Spark would read an instant in the zone of its session.
+            let is_zoned = matches!(column.ty, ColumnType::ZonedTimestamp(_));
+            let format = if is_zoned { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" };
+            time.ok_or_else(|| refuse("it is out of range"))?.format(format).to_string()
         }
         ColumnType::Float32 | ColumnType::Float64 => array_value_to_string(&value, 0)?.replace("inf", "Infinity"),
         _ => array_value_to_string(&value, 0)?,

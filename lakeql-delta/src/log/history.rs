@@ -6,13 +6,14 @@ use lakeql_core::{AsOf, Error, Result, Version};
 use object_store::ObjectMeta;
 use serde::Deserialize;
 
-use super::{Log, REQUESTS_AT_ONCE, Table};
+use super::{Log, REQUESTS_AT_ONCE, Table, dropping};
 
 /// What one log entry did.
 pub(crate) struct Entry {
     pub time: DateTime<Utc>,
     pub operation: String,
-    /// The paths of the files that it removed.
+    /// The paths of the files that it added, and of those that it removed.
+    pub added: Vec<String>,
     pub removed: Vec<String>,
 }
 
@@ -20,7 +21,8 @@ pub(crate) struct Entry {
 #[serde(rename_all = "camelCase")]
 struct Action {
     commit_info: Option<CommitInfo>,
-    remove: Option<Remove>,
+    add: Option<File>,
+    remove: Option<File>,
 }
 
 #[derive(Deserialize)]
@@ -32,15 +34,17 @@ struct CommitInfo {
 }
 
 #[derive(Deserialize)]
-struct Remove {
+struct File {
     path: String,
 }
 
 impl Entry {
     pub(super) fn parse(bytes: &[u8], object: &ObjectMeta) -> serde_json::Result<Self> {
-        let mut entry = Self { time: object.last_modified, operation: "UNKNOWN".into(), removed: Vec::new() };
+        let mut entry =
+            Self { time: object.last_modified, operation: "UNKNOWN".into(), added: Vec::new(), removed: Vec::new() };
         for action in serde_json::Deserializer::from_slice(bytes).into_iter::<Action>() {
             let action = action?;
+            entry.added.extend(action.add.map(|add| add.path));
             entry.removed.extend(action.remove.map(|remove| remove.path));
             if let Some(info) = action.commit_info {
                 // Unlike the file's time, the writer's survives a copy of the table.
@@ -54,7 +58,7 @@ impl Entry {
 }
 
 impl Log {
-    /// Every entry that the log still has, with its version, oldest first.
+    /// Every entry that the log still has of this table, with its version, oldest first.
     pub async fn read_entries(&self) -> Result<Vec<(u64, Entry)>> {
         let read = |(version, object): (u64, ObjectMeta)| async move {
             let Some(bytes) = self.get(&object.location).await? else { return Ok(None) };
@@ -62,7 +66,9 @@ impl Log {
         };
         let entries = stream::iter(self.entries().await?).map(read).buffered(REQUESTS_AT_ONCE);
         let entries: Result<Vec<_>> = entries.try_collect().await;
-        Ok(entries?.into_iter().flatten().collect())
+        let mut entries: Vec<_> = entries?.into_iter().flatten().collect();
+        let dropped = entries.iter().rposition(|(_, entry)| entry.operation == dropping::OPERATION);
+        Ok(entries.split_off(dropped.map_or(0, |at| at + 1)))
     }
 
     pub async fn history(&self) -> Result<Vec<Version>> {

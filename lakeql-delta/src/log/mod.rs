@@ -54,18 +54,20 @@ impl Log {
         // delta-rs sorts a listing only for hosts that end like an S3 directory bucket, and a folder's needs it too.
         let host = format!("t{}--x-s3", uuid::Uuid::new_v4().simple());
         let root = Url::parse(&format!("lakeql://{host}/")).expect("a plain host name makes a URL");
-        let reader = default_logstore(store.clone(), store.clone(), &root, &StorageConfig::default());
+        let reader = reader_of(store.clone(), &root);
         Ok(Self { id: id.clone(), storage: storage.clone(), folder, store, root, reader })
     }
 
     /// The table as it is now.
     pub async fn latest(&self) -> Result<Option<Table>> {
         let mut loaded = self.load(None).await;
-        // A log that is listed while others commit can show an entry without the one before it, or one
-        // that is gone a moment later.
-        for _ in 0..RELISTINGS {
+        // A log that is listed while others commit can show an entry without the one before it, one
+        // that is gone a moment later, or a drop that a new table has since followed.
+        for relisting in 0..RELISTINGS {
             match &loaded {
-                Err(error) if error.message().contains("found gap") => {}
+                // A dropped table's log has lost its first entries.
+                Err(_) if !self.exists().await? => return Ok(None),
+                Err(error) if error.message().contains("found gap") || (relisting == 0 && !error.is_retryable()) => {}
                 Ok(Some(table)) if table.entry.is_none() => {}
                 _ => break,
             }
@@ -73,8 +75,6 @@ impl Log {
         }
         match loaded {
             Ok(Some(table)) if self.ends_table(table.entry.as_ref()).await? => Ok(None),
-            // A log that is being dropped has lost its first entries.
-            Err(_) if !self.exists().await? => Ok(None),
             loaded => loaded,
         }
     }
@@ -111,7 +111,7 @@ impl Log {
     /// The log's entries with their versions, oldest first.
     pub async fn entries(&self) -> Result<Vec<(u64, ObjectMeta)>> {
         let entry = |object: ObjectMeta| {
-            let version = object.location.filename()?.strip_suffix(".json")?.parse().ok()?;
+            let version = version_of(&object.location)?;
             (object.location == entry_path(version)).then_some((version, object))
         };
         let mut entries: Vec<_> = self.list(Some(FOLDER)).await?.into_iter().filter_map(entry).collect();
@@ -158,4 +158,13 @@ impl Log {
 
 fn entry_path(version: u64) -> Path {
     Path::from(format!("{FOLDER}/{version:020}.json"))
+}
+
+/// The version that an entry, a checkpoint or another object of the log is named after.
+pub(crate) fn version_of(path: &Path) -> Option<u64> {
+    path.as_ref().strip_prefix(FOLDER)?.strip_prefix('/')?.split_once('.')?.0.parse().ok()
+}
+
+fn reader_of(store: Arc<dyn ObjectStore>, root: &Url) -> LogStoreRef {
+    default_logstore(store.clone(), store, root, &StorageConfig::default())
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use chrono::Utc;
 use lakeql_core::{Column, Condition, Error, ErrorKind, LoadMark, Outcome, Result};
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, PutMode};
 use serde_json::{Value, json};
 
 use super::table::application_id;
@@ -52,7 +52,9 @@ impl Transaction {
 
     /// Commits as the first version of a table with [`Self::metadata`].
     pub async fn create(&self, log: &Log) -> Result<()> {
-        if log.put(0, self.entry(None, &[])).await? { Ok(()) } else { Err(log.already_exists()) }
+        let metadata = self.metadata.as_ref().ok_or_else(|| Error::missing_table(&log.id))?;
+        let version = log.vacate(metadata).await?;
+        if log.put(version, self.entry(None, &[])).await? { Ok(()) } else { Err(log.already_exists()) }
     }
 
     /// Commits on top of the version that the change was made for.
@@ -156,15 +158,16 @@ impl Table {
             return Ok(true);
         }
         match log.latest().await {
-            Ok(Some(table)) if table.metadata.is_same_table(&self.metadata) => return Ok(true),
-            Err(error) if error.is_retryable() => return Err(error.with_outcome(Outcome::Unknown)),
-            _ => {}
+            Ok(Some(table)) if table.metadata.is_same_table(&self.metadata) => match log.head(self.version()).await {
+                Ok(Some(_)) => Ok(true),
+                // The log has expired around the commit, which readers may or may not have passed.
+                Ok(None) => Err(log.in_doubt(log.conflict("expired the log of"), next)),
+                Err(error) => Err(log.in_doubt(error, next)),
+            },
+            // The drop may delete the files that this entry names, so they must not be committed again.
+            Ok(_) => Err(log.conflict("dropped").with_retryable(false)),
+            Err(error) => Err(log.in_doubt(error, next)),
         }
-        // The table was dropped around the commit, and this entry must not be left as half of one.
-        if log.get(&entry_path(next)).await.is_ok_and(|found| found == Some(entry)) {
-            let _ = log.store.delete(&entry_path(next)).await;
-        }
-        Err(log.conflict("dropped"))
     }
 
     async fn checkpoint_next(&self) {
@@ -181,39 +184,42 @@ impl Table {
 impl Log {
     /// Whether `entry` is now the log's entry for `version`, and not another writer's.
     pub(super) async fn put(&self, version: u64, entry: Bytes) -> Result<bool> {
+        let (path, local) = (entry_path(version), self.storage.local_folder().is_some());
         let mut backoff = Backoff::default();
+        // Whether a request that was not refused outright may still be on its way.
+        let mut may_land = false;
         loop {
-            match self.try_put(version, entry.clone()).await {
-                Err(error) if error.outcome() == Outcome::Unchanged => backoff.wait(error).await?,
-                done => return done,
+            let Err(cause) = self.store.put_opts(&path, entry.clone().into(), PutMode::Create.into()).await else {
+                return Ok(true);
+            };
+            let error = self.cannot("commit to", &cause);
+            let taken = matches!(cause, object_store::Error::AlreadyExists { .. });
+            if taken && local {
+                return Ok(false);
             }
+            // The client repeats a request that timed out, and tells of that only in its message.
+            let was_repeated = error.message().contains(" retries, max_retries");
+            may_land |= !local && (was_repeated || error.kind() != ErrorKind::Auth);
+            let error = match self.get(&path).await {
+                Ok(Some(found)) if found != entry => return Ok(false),
+                Ok(Some(_)) if local => return Err(error.with_outcome(Outcome::Committed)),
+                // A client that repeats a request can run into its own first attempt.
+                Ok(Some(_)) => return Ok(true),
+                // S3 refuses a put while another to that name is under way, and asks for it again.
+                Ok(None) if taken => match backoff.wait(self.conflict("was committing to")).await {
+                    Ok(()) => continue,
+                    Err(error) => error,
+                },
+                Err(_) if local && error.kind() != ErrorKind::Auth => return Err(self.in_doubt(error, version)),
+                Ok(None) | Err(_) => error,
+            };
+            return Err(if may_land { self.in_doubt(error, version) } else { error });
         }
     }
 
-    async fn try_put(&self, version: u64, entry: Bytes) -> Result<bool> {
-        let path = entry_path(version);
-        let Err(cause) = self.store.put_opts(&path, entry.clone().into(), PutMode::Create.into()).await else {
-            return Ok(true);
-        };
-        let error = self.cannot("commit to", &cause);
-        let local = self.storage.local_folder().is_some();
-        let taken = matches!(cause, object_store::Error::AlreadyExists { .. });
-        if taken && local {
-            return Ok(false);
-        }
-        // A client that retries a request can run into its own first attempt.
-        match self.get(&path).await {
-            Ok(Some(found)) if found != entry => Ok(false),
-            Ok(Some(_)) if local => Err(error.with_outcome(Outcome::Committed)),
-            Ok(Some(_)) => Ok(true),
-            Ok(None) if local => Err(error),
-            // S3 refuses a put while another to that name is under way, and asks for it again.
-            Ok(None) if taken => Err(self.conflict("was committing to")),
-            Ok(None) | Err(_) if error.kind() == ErrorKind::Auth => Err(error),
-            Ok(None) | Err(_) => Err(error
-                .with_outcome(Outcome::Unknown)
-                .advise(format_args!("Look in the history of {} for version {version}", self.id))),
-        }
+    fn in_doubt(&self, error: Error, version: u64) -> Error {
+        let error = error.with_outcome(Outcome::Unknown).with_retryable(false);
+        error.advise(format_args!("Look in the history of {} for version {version}", self.id))
     }
 
     pub async fn add_columns(&self, columns: &[Column]) -> Result<()> {

@@ -61,7 +61,7 @@ impl Target {
 
     pub async fn create(lake: &DeltaLake, log: Log, definition: &TableDefinition) -> Result<Self> {
         let metadata = Metadata::new(definition)?;
-        log.vacate().await?;
+        log.last_drop().await?;
         let (definition, metadata) = (metadata.definition(), Some(metadata));
         Ok(Self { lake: lake.clone(), log, table: None, definition, metadata, load: None, reads_rows: false })
     }

@@ -50,7 +50,7 @@ async fn a_drop_that_died_leaves_no_half_table() {
     for first_entry_left in [true, false] {
         let lake = Fixture::with(&["CREATE TABLE t AS SELECT 1 AS n", "INSERT INTO t VALUES (2)"]).await;
         lake.commit("t", 2, &[json!({ "commitInfo": { "timestamp": 1, "operation": "DROP TABLE" } })]);
-        files_in(&lake.root).iter().for_each(|file| crate::fixture::age(file, 2));
+        files_in(&lake.root).iter().for_each(|file| crate::fixture::age(file, 3));
         crate::fixture::age(&lake.entry("t", 2), 1);
         if !first_entry_left {
             fs::remove_file(lake.entry("t", 0)).unwrap();
@@ -60,7 +60,8 @@ async fn a_drop_that_died_leaves_no_half_table() {
 
         lake.lake.write("t", lake.query("SELECT 'new' AS s").await, LoadStrategy::Append).await.unwrap();
         assert_eq!(lake.rows("SELECT * FROM t").await, ["new"]);
-        assert_eq!(files_in(&lake.root).len(), 2);
+        assert_eq!(lake.data_files("t").len(), 1);
+        assert!(!lake.entry("t", 1).exists());
     }
 }
 
@@ -71,7 +72,7 @@ async fn a_damaged_log_is_an_error_and_not_a_missing_table() {
     lake.refuses("SELECT * FROM t", "main.t").await;
     lake.refuses("INSERT INTO t VALUES (1)", "main.t").await;
     lake.run("DROP TABLE t").await;
-    assert!(!lake.table("t").exists());
+    assert_eq!(files_in(&lake.table("t")), [lake.entry("t", 2)]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,7 @@ mod conformance;
 mod differential;
 mod fixture;
 mod foreign;
+mod late;
 mod log;
 mod races;
 mod sql;

@@ -250,7 +250,7 @@ async fn tables_are_created_replaced_and_dropped() {
     assert_eq!(lake.rows("SELECT * FROM stock").await, ["bolt", "nut"]);
 
     lake.run("DROP TABLE stock").await;
-    assert!(!lake.table("stock").exists());
+    assert_eq!(files_in(&lake.table("stock")), [lake.entry("stock", 4)]);
     lake.refuses("DROP TABLE stock", "does not exist").await;
     lake.run("DROP TABLE IF EXISTS stock").await;
 }

@@ -64,9 +64,10 @@ async fn load_ids_outlive_the_log_entries_that_recorded_them() {
     for id in ["a", "b", "c"] {
         assert!(!load(&lake, id).await);
     }
-    files_in(&lake.root).iter().for_each(|file| age(file, 8));
-    let done = lake.lake.maintain("t", Maintenance::default()).await.unwrap();
-    assert_eq!(done, ["compacted 3 files into 1", "removed 2 old versions from the log"]);
+    files_in(&lake.root).iter().for_each(|file| age(file, 29));
+    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["compacted 3 files into 1"]);
+    (0..3).for_each(|version| age(&lake.entry("t", version), 31));
+    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["removed 2 old versions from the log"]);
     assert!(!lake.entry("t", 0).exists());
     assert_eq!(lake.lake.history("t").await.unwrap()[0].version, 2);
     assert_eq!(lines(lake.lake.read("t", Some(AsOf::Version(2))).await.unwrap()).await.len(), 3);
