@@ -9,4 +9,5 @@ mod late;
 mod log;
 mod races;
 mod sql;
+mod stored;
 mod upkeep;
