@@ -54,6 +54,15 @@ impl Trino {
         Ok(info)
     }
 
+    /// A change that knew only a table's columns could lose its partitioning, constraints or files.
+    pub(crate) fn refuse_half_described(&self, name: &TableId) -> Result<()> {
+        if self.shared.half_described.has(name) {
+            return Err(Error::auth(format!("changing {name} needs its definition, and SHOW CREATE is denied"))
+                .advise("Under Hive's sql-standard security, only the owner may see it"));
+        }
+        Ok(())
+    }
+
     /// What a reader may see who does not own the table.
     async fn describe_columns(&self, id: &TableId) -> Result<Option<TableInfo>> {
         let Some(columns) = self.listed_columns(id).await? else { return Ok(None) };

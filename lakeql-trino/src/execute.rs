@@ -13,7 +13,7 @@ use crate::sql::{self, Carrier, ddl, show_create};
 impl Trino {
     /// The SQL of a statement. All but the first only finish what the first has done.
     pub(crate) async fn render(&self, statement: &Statement, for_plan: bool) -> Result<Vec<String>> {
-        self.refuse_half_described(statement)?;
+        changed_name(statement).map_or(Ok(()), |name| self.refuse_half_described(name))?;
         let layout = async |table: &TableId| Ok::<_, Error>(self.catalog(&table.schema).await?.connector.layout());
         Ok(vec![match statement {
             Statement::CreateSchema(schema) => format!("CREATE SCHEMA IF NOT EXISTS {}", sql::schema(schema)),
@@ -96,24 +96,6 @@ impl Trino {
         Ok(effect)
     }
 
-    /// A change that knew only a table's columns could lose its partitioning, constraints or files.
-    fn refuse_half_described(&self, statement: &Statement) -> Result<()> {
-        let name = match statement {
-            Statement::Commit(commit) => &commit.table.id,
-            Statement::CreateLike { like, .. } => &like.id,
-            Statement::AddColumns { table: name, .. }
-            | Statement::Drop { table: name, .. }
-            | Statement::PublishView { view: name, .. }
-            | Statement::Rename { from: name, .. } => name,
-            _ => return Ok(()),
-        };
-        if self.shared.half_described.has(name) {
-            return Err(Error::auth(format!("changing {name} needs its definition, and SHOW CREATE is denied"))
-                .advise("Under Hive's sql-standard security, only the owner may see it"));
-        }
-        Ok(())
-    }
-
     pub(crate) async fn incoming<'a>(&self, rows: &'a Rows, for_plan: bool) -> Result<Incoming<'a>> {
         let carrier = match &rows.origin {
             Origin::External(table) => self.precision(&table.schema).await?.files,
@@ -152,5 +134,18 @@ impl Trino {
             }
         };
         kept.get_or_try_init(open).await.map(Option::as_ref)
+    }
+}
+
+/// The existing table or view whose definition a statement relies on.
+fn changed_name(statement: &Statement) -> Option<&TableId> {
+    match statement {
+        Statement::Commit(commit) => Some(&commit.table.id),
+        Statement::CreateLike { like, .. } => Some(&like.id),
+        Statement::AddColumns { table: name, .. }
+        | Statement::Drop { table: name, .. }
+        | Statement::PublishView { view: name, .. }
+        | Statement::Rename { from: name, .. } => Some(name),
+        _ => None,
     }
 }

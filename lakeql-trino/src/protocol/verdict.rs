@@ -86,7 +86,7 @@ impl Causes<'_> {
 
     /// Whether the statement failed before anything could be committed, or the database itself refused it.
     /// Connectors report many such failures as their own fault.
-    fn show_rejection(&self) -> bool {
+    fn show_rejection(&self, ran: bool) -> bool {
         let before_commit = [
             "io.trino.sql.analyzer.",
             "SqlQueryExecution.planQuery",
@@ -95,10 +95,16 @@ impl Causes<'_> {
         ];
         let is_bad_argument =
             self.have("IllegalArgumentException") || self.have("iceberg.exceptions.ValidationException");
+        let is_bad_object = self.have("metastore.InvalidObjectException") || self.have("model.InvalidInputException");
+        // The database's own answer, unless it is to the removal of a temporary table, which follows the commit.
+        let is_answered = self.have("PSQLException")
+            && self.root_message().is_some_and(|root| root.starts_with("ERROR:"))
+            && !(ran && self.arose_in("dropTable"));
         before_commit.iter().any(|code| self.arose_in(code))
             // A drop goes on to delete files.
             || (is_bad_argument && self.arose_in(DDL) && !self.arose_in("execution.Drop"))
-            || (self.have("PSQLException") && self.root_message().is_some_and(|root| root.starts_with("ERROR:")))
+            || (is_bad_object && !ran)
+            || is_answered
     }
 }
 
@@ -119,7 +125,7 @@ pub(super) fn of_statement(failure: &QueryError, query_id: &str, stakes: Stakes,
                 || name.contains("MEMORY")
                 || name.ends_with("INVALID_SCHEMA")
                 || matches!(name, "SERVER_STARTING_UP" | "COMPILER_ERROR" | "QUERY_QUEUE_FULL" | "QUERY_REJECTED");
-            (by_name(name, &text, message), !is_interruption(name) && (is_refused || causes.show_rejection()))
+            (by_name(name, &text, message), !is_interruption(name) && (is_refused || causes.show_rejection(ran)))
         }
     };
     match stakes {

@@ -49,7 +49,9 @@ async fn too_many_partitions_fill_a_new_table_and_leave_an_existing_one_unchange
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
 async fn a_new_delta_table_takes_more_partitions_than_the_default_writers() {
-    let scratch = Scratch::new("delta").await;
+    // Trino starts a writer for each 256 MB of this, and rounds their number down to a power of two.
+    let memory = ("query_max_memory_per_node".into(), "2GB".into());
+    let scratch = Scratch::with("delta", |config| config.session_properties.extend([memory])).await;
     let days = batch([("day", array(Date32Array::from_iter_values(0..450)))]);
     let write = scratch.by_insert().write("t", days, LoadStrategy::Append);
     write.partition_by("day:year/day:month/day:day").await.unwrap();
@@ -321,6 +323,7 @@ async fn a_statement_that_is_plainly_rejected_leaves_no_doubt() {
         ("iceberg_rest", "ALTER TABLE t ALTER COLUMN id SET DATA TYPE date"),
         ("iceberg_rest", "CREATE TABLE u (pair row(a date, a date))"),
         ("iceberg_rest", "CALL system.rollback_to_snapshot(current_schema, 't', 1)"),
+        ("iceberg_hms", r#"CREATE TABLE "a-b" (id bigint)"#),
         ("iceberg_glue", "CREATE VIEW no_schema.v AS SELECT 1 id"),
         ("postgres", r"INSERT INTO t VALUES (1, U&'\0000')"),
     ] {

@@ -3,7 +3,7 @@
 use arrow::array::{Int64Array, StringArray, TimestampMicrosecondArray};
 use lakeql_core::{
     Change, Commit, DataSource, ErrorKind, Guarantee, Input, LoadStrategy, Origin, Publish, Rows, SchemaMode,
-    Statement, TableKind,
+    Statement, TableKind, TableManager,
 };
 use lakeql_trino::Trino;
 
@@ -199,5 +199,6 @@ async fn a_user_who_does_not_own_a_table_describes_it_but_does_not_write() {
     let append = Commit { table, rows, change: Change::Append, auto_increment: None, load: None, slice: None };
     let error = reader.execute(&Statement::Commit(Box::new(append))).await.unwrap_err();
     assert_says(&error, ErrorKind::Auth, "SHOW CREATE is denied");
+    assert_says(&reader.folder(&scratch.id("v")).unwrap_err(), ErrorKind::Auth, "SHOW CREATE is denied");
     assert_eq!(scratch.rows("SELECT * FROM t").await, ["1|a"]);
 }

@@ -94,7 +94,7 @@ async fn a_large_result_streams_whole_and_in_order_and_an_empty_one_has_its_colu
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
 async fn tables_and_views_are_listed_and_described() {
-    let scratch = Scratch::new("iceberg_hms").await;
+    let scratch = Scratch::new("iceberg").await;
     let trino = &scratch.trino;
     scratch
         .run(
