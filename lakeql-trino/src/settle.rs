@@ -36,7 +36,8 @@ struct Status {
     error_type: String,
     error_name: String,
     ended: String,
-    never_ran: bool,
+    /// Within a millisecond of its start, which is too soon to have asked a catalog for a change.
+    ended_at_once: bool,
     /// Trino forgets tasks minutes after their end.
     is_young: bool,
     ended_long_ago: bool,
@@ -69,16 +70,27 @@ impl Trino {
 
     /// Trino marks cancelled DDL as failed at once, while its thread may still be in the metastore.
     /// So DDL that has started is followed to its own end.
+    ///
+    /// A cancellation in the queue takes hold only when the statement is first polled, and then races its
+    /// first steps: one that needs no remote call can still land. So it is polled here, and not by a late request.
     async fn settle_definition(&self, ticket_id: &str) -> Result<Option<bool>> {
         let session = self.session()?;
+        let (mut is_cancelled, mut was_in_time) = (false, false);
         loop {
             match self.look_up(ticket_id).await? {
                 Lookup::Listed(status) if status.state == "FINISHED" => return Ok(Some(true)),
+                Lookup::Listed(status) if status.state == "FAILED" && was_in_time => return Ok(None),
                 Lookup::Listed(status) if status.state == "FAILED" => {
                     return self.settle_failed_definition(ticket_id, &status).await;
                 }
-                // The cancellation takes hold when the statement is first polled, which is next.
-                Lookup::Unlisted if !session.unqueue(ticket_id).await? => return Ok(None),
+                Lookup::Unlisted if !is_cancelled => {
+                    if !session.unqueue(ticket_id).await? {
+                        return Ok(None);
+                    }
+                    is_cancelled = true;
+                    continue;
+                }
+                Lookup::Unlisted => was_in_time = true,
                 _ => {}
             }
             match session.watch(ticket_id).await? {
@@ -94,9 +106,9 @@ impl Trino {
         // Trino repeats a slow call to a Thrift metastore, and then meets its own work.
         if name.ends_with("NOT_FOUND") || name.ends_with("ALREADY_EXISTS") {
             Ok(None)
-        } else if status.never_ran || (status.error_type == "USER_ERROR" && !is_interruption(name)) {
+        } else if status.error_type == "USER_ERROR" && !is_interruption(name) {
             Ok(Some(false))
-        } else if status.ended_long_ago || self.was_rejected(ticket_id).await? {
+        } else if status.ended_at_once || status.ended_long_ago || self.was_rejected(ticket_id).await? {
             Ok(None)
         } else {
             Err(in_flight(ticket_id))
@@ -139,8 +151,11 @@ impl Trino {
             match self.look_up(ticket_id).await? {
                 Lookup::Unlisted | Lookup::Unanswered if !queued => return Ok(End::Forgotten),
                 Lookup::Unlisted if was_queued => return Ok(End::NeverStarted),
-                // One that has just been forgotten stays in the queue for a moment.
-                Lookup::Unlisted => was_queued = true,
+                // A poll makes the cancellation take hold, and shows one that has just been forgotten.
+                Lookup::Unlisted => match self.session()?.watch(ticket_id).await? {
+                    Ending::Forgotten => return Ok(End::Forgotten),
+                    _ => was_queued = true,
+                },
                 Lookup::Listed(status) if status.state == "FINISHED" => return Ok(End::Finished),
                 // A cancelled statement's last task may still be committing.
                 Lookup::Listed(status) if status.state == "FAILED" && !status.has_running_tasks => {
@@ -191,14 +206,14 @@ impl Trino {
         let Some([state, error_type, error_name, ended, flags @ ..]) = row else {
             return Ok(if is_same_cluster { Lookup::Unlisted } else { Lookup::Unanswered });
         };
-        let [never_ran, is_young, ended_long_ago, has_tasks, has_running_tasks, last_stage_stopped] =
+        let [ended_at_once, is_young, ended_long_ago, has_tasks, has_running_tasks, last_stage_stopped] =
             flags.map(|flag| flag == "true");
         Ok(Lookup::Listed(Status {
             state,
             error_type,
             error_name,
             ended,
-            never_ran,
+            ended_at_once,
             is_young,
             ended_long_ago,
             has_tasks,

@@ -16,9 +16,9 @@ fn impatient(config: &mut TrinoConfig) {
 }
 
 /// A row of `system.runtime.queries` for a statement that had tasks, none of which still runs.
-fn status(state: &str, error: [&str; 2], never_ran: bool, ended_long_ago: bool) -> Reply {
-    let [never_ran, old] = [never_ran, ended_long_ago].map(|flag| flag.to_string());
-    table(&[[state, error[0], error[1], "2027-01-01T00:00:00Z", &never_ran, "true", &old, "true", "false", "true"]])
+fn status(state: &str, error: [&str; 2], ended_at_once: bool, ended_long_ago: bool) -> Reply {
+    let [ended_at_once, old] = [ended_at_once, ended_long_ago].map(|flag| flag.to_string());
+    table(&[[state, error[0], error[1], "2027-01-01T00:00:00Z", &ended_at_once, "true", &old, "true", "false", "true"]])
 }
 
 fn was_cancelled(server: &Scripted) -> bool {
@@ -38,9 +38,9 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
     let settle = async |ticket_id: &str| trino.settle(&scratch.id("v"), ticket_id).await.unwrap();
 
     let ticket = submit(&publish).await;
-    assert_eq!(settle(&ticket.id).await, Some(false));
-    assert_eq!(trino.start(&publish, &ticket).await.unwrap_err().kind(), ErrorKind::Cancelled);
-    assert_eq!((settle(&ticket.id).await, scratch.names().await), (Some(false), vec!["a".into()]));
+    assert_eq!(settle(&ticket.id).await, None);
+    trino.start(&publish, &ticket).await.unwrap_err();
+    assert_eq!(scratch.names().await, ["a"]);
 
     let ticket = submit(&publish).await;
     trino.start(&publish, &ticket).await.unwrap();
@@ -60,6 +60,40 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
     for forgotten in [ticket.id.replacen("ddl:20", "ddl:19", 1), "ddl:20200101_000000_00000_zzzzz/slug/1".into()] {
         assert_eq!(settle(&forgotten).await, None);
     }
+}
+
+/// On this catalog a statement often outruns its cancellation.
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_rename_that_is_settled_before_its_start_changes_nothing_afterwards() {
+    let scratch = Scratch::new("memory").await;
+    for round in 0..8 {
+        let (from, to) = (scratch.id(&format!("a{round}")), scratch.id(&format!("b{round}")));
+        scratch.run(&format!("CREATE TABLE {from} (id bigint)")).await;
+        let rename = Statement::Rename { kind: TableKind::Table, from, to: to.clone() };
+        let ticket = scratch.trino.submit(&rename).await.unwrap().unwrap();
+        let settled = scratch.trino.settle(&to, &ticket.id).await.unwrap();
+        let names = scratch.names().await;
+        assert!(settled.is_none_or(|landed| landed == names.contains(&format!("b{round}"))), "{settled:?} {names:?}");
+        _ = scratch.trino.start(&rename, &ticket).await;
+        assert_eq!(scratch.names().await, names);
+    }
+}
+
+#[tokio::test]
+async fn ddl_that_starts_just_before_its_cancellation_stays_unsettled() {
+    let mut looks = 0;
+    let server = Scripted::catalog("hive", "434", move |request| {
+        looks += usize::from(request.contains("system.runtime"));
+        match (request.contains("system.runtime"), looks) {
+            (true, 1) => done(),
+            (true, _) => status("FAILED", ["USER_ERROR", "USER_CANCELED"], false, false),
+            _ => failure("USER_CANCELED", "USER_ERROR", "Query was canceled", ""),
+        }
+    })
+    .await;
+    assert!(server.trino(|_| ()).settle(&id("t"), DDL).await.unwrap_err().message().contains("may still land"));
+    assert!(was_cancelled(&server));
 }
 
 #[tokio::test]
@@ -85,8 +119,8 @@ async fn a_rename_past_its_time_limit_is_not_cancelled_and_stays_unsettled() {
 #[tokio::test]
 async fn failed_ddl_is_said_not_to_have_landed_only_if_it_never_can() {
     const UNSETTLED: Result<Option<bool>, ErrorKind> = Err(ErrorKind::Timeout);
-    for (error, never_ran, is_old, expected) in [
-        (["USER_ERROR", "USER_CANCELED"], true, false, Ok(Some(false))),
+    for (error, ended_at_once, is_old, expected) in [
+        (["USER_ERROR", "USER_CANCELED"], true, false, Ok(None)),
         (["USER_ERROR", "NOT_SUPPORTED"], false, false, Ok(Some(false))),
         (["USER_ERROR", "NOT_FOUND"], false, false, Ok(None)),
         (["USER_ERROR", "USER_CANCELED"], false, false, UNSETTLED),
@@ -95,7 +129,7 @@ async fn failed_ddl_is_said_not_to_have_landed_only_if_it_never_can() {
         (["EXTERNAL", "HIVE_METASTORE_ERROR"], false, true, Ok(None)),
     ] {
         let server = Scripted::catalog("hive", "434", move |request| match request.contains("system.runtime") {
-            true => status("FAILED", error, never_ran, is_old),
+            true => status("FAILED", error, ended_at_once, is_old),
             false => failure(error[1], error[0], "it failed", ""),
         })
         .await;
@@ -129,7 +163,7 @@ async fn a_commit_that_failed_inside_the_catalog_stays_unsettled_until_it_is_ove
 }
 
 #[tokio::test]
-async fn only_the_cluster_that_took_a_commit_can_say_that_it_never_ran() {
+async fn only_the_cluster_that_took_a_commit_can_say_that_it_ended_at_once() {
     // The scripted coordinator's id is `q1`.
     for (ticket, landed) in [("0_q1/slug/1", Ok(Some(false))), ("0_other/slug/1", Err(ErrorKind::Timeout))] {
         let server = Scripted::catalog("memory", "434", |_| done()).await;
