@@ -68,10 +68,10 @@ impl Table {
     }
 
     fn assert_refuses_a_rename(&self) {
-        let error = self.trino.refuses(&self.arguments("6,never_sent", "--mode full_load"));
+        // Had the rows been sent first, the bad one after several batches would be the error.
+        let rows = format!("6,{} ", "f".repeat(1000)).repeat(4000) + "bad,g";
+        let error = self.trino.refuses(&self.arguments(&rows, "--mode full_load"));
         assert!(error["kind"] == "unsupported" && error["message"].as_str().unwrap().contains("rename"), "{error}");
-        // A plan sends no rows, so the refusal comes before them.
-        assert!(self.trino.fails("write rows.csv --table $S.t --mode full_load --dry-run").contains("rename"));
     }
 
     fn assert_no_staging(&self) {
