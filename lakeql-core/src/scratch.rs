@@ -11,7 +11,7 @@ use crate::{Ident, LoadId, StorageKey, TableId};
 
 pub(crate) const PREFIX: &str = "lakeql_";
 /// The stamp of a `Retired` marker that was written after its generation lost the name. Format 1 wrote
-/// markers without a stamp beforehand, so a failed load can have left one on the live generation.
+/// markers without a stamp beforehand, so a failed load can have left one on a generation that is still read.
 pub(crate) const PROVEN: u64 = 1;
 const FILE_PREFIX: &str = "part-";
 

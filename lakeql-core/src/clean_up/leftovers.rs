@@ -11,7 +11,7 @@ use crate::scratch::{PROVEN, Role, Run, Scratch};
 use crate::{Result, StorageKey};
 
 /// Whether the grace period of a marker of this time is over.
-type IsExpired<'a> = dyn Fn(DateTime<Utc>) -> bool + Sync + 'a;
+pub(super) type IsExpired<'a> = dyn Fn(DateTime<Utc>) -> bool + Sync + 'a;
 
 #[derive(Debug, Default)]
 pub(super) struct Leftovers {
@@ -100,9 +100,22 @@ impl Leftovers {
         self.runs_with(Role::Pending).iter().any(is_dead)
     }
 
-    /// Whether [`take_retired`](Self::take_retired) may have anything to do.
-    pub fn has_retired(&self, is_expired: &IsExpired<'_>) -> bool {
-        !self.expired_runs(is_expired).is_empty() || self.stored.iter().any(|stored| is_unproven(&stored.scratch))
+    /// The generations that are proven to be superseded, and whose grace period is over.
+    pub fn retired_runs(&self, is_expired: &IsExpired<'_>) -> BTreeSet<Run> {
+        self.marked(true, is_expired)
+    }
+
+    /// The same of those that a load marked beforehand, whether it then landed or not.
+    pub fn announced_runs(&self, is_expired: &IsExpired<'_>) -> BTreeSet<Run> {
+        self.marked(false, is_expired)
+    }
+
+    /// The generations that may have been published, and are not proven to be superseded.
+    pub fn unproven_generations(&self) -> BTreeSet<Run> {
+        let folders = self.stored.iter().filter(|stored| stored.scratch.role == Role::Data);
+        let all: BTreeSet<_> = folders.map(|folder| folder.scratch.run.clone()).collect();
+        let all = &(&all - &self.runs_with(Role::Pending)) | &self.announced_runs(&|_| true);
+        &all - &(&self.retired_runs(&|_| true) | &self.unsettled_runs())
     }
 
     /// The staging of dead runs, and their generations that were never published.
@@ -120,20 +133,14 @@ impl Leftovers {
         })
     }
 
-    /// The generations whose grace period is over, and a marker that a failed load left on the current one.
-    pub fn take_retired(&mut self, is_expired: &IsExpired<'_>, current: Option<&Run>) -> Vec<Chore> {
-        let expired = self.expired_runs(is_expired);
-        self.take(|scratch| match current == Some(&scratch.run) {
-            true => is_unproven(scratch),
-            false => is_of_generation(scratch) && expired.contains(&scratch.run),
+    pub fn take_generations(&mut self, runs: &BTreeSet<Run>) -> Vec<Chore> {
+        self.take(|scratch| {
+            matches!(scratch.role, Role::Data | Role::Pending | Role::Retired) && runs.contains(&scratch.run)
         })
     }
 
-    /// The ledger and generations of a dropped table whose last generation was `last`.
-    pub fn take_all_published(&mut self, last: Option<&Run>) -> Vec<Chore> {
-        let retired = self.runs_with(Role::Retired);
-        let was_published = |run: &Run| last == Some(run) || retired.contains(run);
-        self.take(|scratch| scratch.role == Role::Ledger || (is_of_generation(scratch) && was_published(&scratch.run)))
+    pub fn take_ledger(&mut self) -> Vec<Chore> {
+        self.take(|scratch| scratch.role == Role::Ledger)
     }
 
     /// Tables go before their folders, and markers last, so that an interrupted clean-up is taken up again.
@@ -156,18 +163,12 @@ impl Leftovers {
         &self.runs_with(Role::Intent) | &self.runs_with(Role::Old)
     }
 
-    fn expired_runs(&self, is_expired: &IsExpired<'_>) -> BTreeSet<Run> {
-        let markers = self.stored.iter().filter(|stored| stored.scratch.role == Role::Retired);
-        let (expired, recent): (Vec<_>, Vec<_>) = markers.partition(|marker| marker.written.is_some_and(is_expired));
-        let runs = |markers: Vec<&Stored>| markers.iter().map(|marker| marker.scratch.run.clone()).collect();
-        BTreeSet::difference(&runs(expired), &runs(recent)).cloned().collect()
+    fn marked(&self, proven: bool, is_expired: &IsExpired<'_>) -> BTreeSet<Run> {
+        let is_marker = |Scratch { role, stamp, .. }: &Scratch| *role == Role::Retired && (*stamp == PROVEN) == proven;
+        let markers = self.stored.iter().filter(|stored| is_marker(&stored.scratch));
+        markers
+            .filter(|marker| marker.written.is_some_and(is_expired))
+            .map(|marker| marker.scratch.run.clone())
+            .collect()
     }
-}
-
-fn is_unproven(scratch: &Scratch) -> bool {
-    scratch.role == Role::Retired && scratch.stamp != PROVEN
-}
-
-fn is_of_generation(scratch: &Scratch) -> bool {
-    matches!(scratch.role, Role::Data | Role::Pending | Role::Retired)
 }

@@ -3,11 +3,12 @@
 //! Only scratch names of the table at hand are ever removed.
 
 mod leftovers;
+mod strays;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, Utc};
 use tokio_util::sync::CancellationToken;
 
 use self::leftovers::{Chore, Leftovers};
@@ -72,6 +73,7 @@ pub(crate) async fn recover(pipeline: Arc<Pipeline>, table: &TableId, options: M
         left = Leftovers::find(&target).await?;
     }
     done.extend(sweep(&target, left, &|run| target.is_abandoned(run), grace, options.dry_run).await?);
+    done.extend(strays::review(&target, None, &is_past(&target, grace), options.dry_run).await?);
     done.extend(target.take_warnings());
     Ok(done)
 }
@@ -84,15 +86,16 @@ pub(crate) async fn drop_table(pipeline: Arc<Pipeline>, table: &TableId) -> Resu
         return Err(Error::missing_table(table));
     }
     if !target.swaps() && !left.has_open_commit() {
-        return drop_now(&target).await;
+        return drop_now(&target, None).await;
     }
     let held = Held::take(&target).await?;
-    let result = async { held.doubts.check(&target).map(|()| drop_now(&target))?.await }.await;
+    let result = drop_now(&target, Some(&held)).await;
     held.release().await;
     result.map(|done| [done, target.take_warnings()].concat())
 }
 
-async fn drop_now(target: &Target) -> Result<Vec<String>> {
+async fn drop_now(target: &Target, held: Option<&Held>) -> Result<Vec<String>> {
+    held.map_or(Ok(()), |held| held.doubts.check(target, false))?;
     let mut done = Vec::new();
     let mut last = None;
     if let Some(table) = target.describe().await? {
@@ -109,15 +112,21 @@ async fn drop_now(target: &Target) -> Result<Vec<String>> {
     }
     let mut left = Leftovers::find(target).await?;
     let mut chores = left.take_staging(&|run| target.is_abandoned(run), None);
-    chores.extend(left.take_all_published(last.as_ref()));
+    let mut published = left.retired_runs(&|_| true);
+    published.extend(last);
+    chores.extend(left.take_ledger());
+    chores.extend(left.take_generations(&published));
     done.extend(run_all(target, chores).await?);
+    if !left.unproven_generations().is_empty() {
+        done.extend(strays::review(target, held, &|_| true, false).await?);
+    }
     Ok(done)
 }
 
 /// Removes the staging of dead runs. The caller holds the claim.
 pub(crate) async fn discard(target: &Target, is_dead: &IsDead<'_>) -> Result<Vec<String>> {
     let mut left = Leftovers::find(target).await?;
-    let current = if left.has_unpublished(is_dead) { current_generation(target).await?.flatten() } else { None };
+    let current = if left.has_unpublished(is_dead) { target.current_generation().await? } else { None };
     run_all(target, left.take_staging(is_dead, current.as_ref())).await
 }
 
@@ -141,16 +150,15 @@ async fn sweep(
         held.release().await;
         done.extend(discarded?);
     } else {
-        let current = if needs_claim { current_generation(target).await?.flatten() } else { None };
+        let current = if needs_claim { target.current_generation().await? } else { None };
         chores = left.take_staging(is_dead, current.as_ref());
     }
-    let superseded_by = target.now().checked_sub_signed(TimeDelta::from_std(grace).unwrap_or(TimeDelta::MAX));
-    let is_expired = |marked| grace.is_zero() || superseded_by.is_some_and(|limit| marked <= limit);
-    // With no table in sight a swap may be under way, which could still restore a retired generation.
-    if left.has_retired(&is_expired)
-        && let Some(current) = current_generation(target).await?
-    {
-        chores.extend(left.take_retired(&is_expired, current.as_ref()));
+    let mut retired = left.retired_runs(&is_past(target, grace));
+    if !retired.is_empty() {
+        // Someone may have pointed the table back at one.
+        let current = target.current_generation().await?;
+        retired.retain(|run| current.as_ref() != Some(run));
+        chores.extend(left.take_generations(&retired));
     }
     match dry_run {
         true => done.extend(chores.iter().map(|chore| chore.describe(target))),
@@ -159,9 +167,8 @@ async fn sweep(
     Ok(done)
 }
 
-/// `None` if there is no table; else the run whose generation it reads, if it reads one.
-async fn current_generation(target: &Target) -> Result<Option<Option<Run>>> {
-    Ok(target.describe().await?.map(|table| target.generation(&table)))
+fn is_past(target: &Target, grace: Duration) -> impl Fn(DateTime<Utc>) -> bool + Sync {
+    move |marked| (target.now() - marked).to_std().unwrap_or_default() >= grace
 }
 
 async fn run_all(target: &Target, chores: Vec<Chore>) -> Result<Vec<String>> {

@@ -20,6 +20,9 @@ impl Committer<'_> {
         let Some(table) = current.as_ref().filter(|_| !missing.is_empty() && !is_replaced) else {
             return Ok(current);
         };
+        if matches!(job.route, Route::Generation(_) | Route::AppendObject(_) | Route::AppendFiles) {
+            super::external::live_folder(target, table).await?;
+        }
         let holder = table.external.as_ref().map_or(&table.id, |files| &files.table).clone();
         target.execute(Statement::AddColumns { table: holder.clone(), columns: missing.clone() }).await?;
         self.added.extend(missing.iter().map(|column| column.name.clone()));

@@ -22,7 +22,7 @@ impl Committer<'_> {
         let (job, target) = (self.job, &self.job.target);
         check_files(job, self.staged).await?;
         match publish {
-            Publish::Table => match (self.swap(guard, TableKind::Table, current).await, job.external_table()?) {
+            Publish::Table => match (self.swap(guard, TableKind::Table, current, None).await, job.external_table()?) {
                 (Err(error), Some(table)) if current.is_none() && is_refusal(&error) && !self.aftermath.unsettled => {
                     self.create_in_place(guard, ExternalTable { id: target.id.clone(), ..table }).await
                 }
@@ -37,7 +37,7 @@ impl Committer<'_> {
                 let next = target.scratch(Role::Next, 0);
                 target.execute(Statement::Drop { kind: TableKind::View, table: next.clone() }).await?;
                 target.execute(job.publish_view(&next, false)).await?;
-                self.swap(guard, TableKind::View, current).await
+                self.swap(guard, TableKind::View, current, None).await
             }
         }
     }
@@ -112,7 +112,7 @@ impl Committer<'_> {
 }
 
 /// The folder to append to. A catalog that caches can name one that is superseded, and will be deleted.
-async fn live_folder(target: &Target, table: &TableInfo) -> Result<StorageKey> {
+pub(super) async fn live_folder(target: &Target, table: &TableInfo) -> Result<StorageKey> {
     let (folder, storage) = (append_folder(target, table)?, &target.store()?.storage);
     let Some(run) = target.generation(table) else { return Ok(folder) };
     let marker = target.retired_marker(&run)?;

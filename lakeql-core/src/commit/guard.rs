@@ -1,10 +1,10 @@
 //! What surrounds the step that commits: a saved intent before it, and a true outcome after it.
 
 use super::Committer;
-use crate::pipeline::{cancelled, unchanged};
+use crate::pipeline::{Store, cancelled, unchanged};
 use crate::recovery::{Ending, Fate, Held, Inquiry, Intent, Ledger, Naming, Proof};
 use crate::scratch::Role;
-use crate::{Effect, LoadStrategy, Outcome, Result, Statement};
+use crate::{Condition, Effect, Error, LoadStrategy, Outcome, Result, Statement};
 
 /// The claim and ledger of one attempt, where it has them.
 pub(super) struct Guard<'a> {
@@ -32,6 +32,7 @@ impl Committer<'_> {
             repeatable: !matches!(job.load, LoadStrategy::Append | LoadStrategy::InsertStrict(_)),
             proof,
             naming: Naming::default(),
+            storage: job.target.store().ok().map(Store::base_url),
         }
     }
 
@@ -43,7 +44,6 @@ impl Committer<'_> {
         step: impl Future<Output = Result<Effect>>,
     ) -> Result<Effect> {
         let target = &self.job.target;
-        let spans_steps = matches!(intent.proof, Proof::Files(_));
         // Whoever takes the claim over needs the note, to stop this commit or to record it.
         let note = guard.held.map(|_| target.scratch(Role::Intent, target.stamp()));
         let saved = match &note {
@@ -58,14 +58,13 @@ impl Committer<'_> {
             if target.cancel.is_cancelled() { Err(cancelled()) } else { step.await }
         };
         let result = run.await;
-        let fate = match result.as_ref().map_err(|error| (error, error.outcome())) {
+        let fate = match &result {
             Ok(_) => Fate::Landed,
-            Err((error, Outcome::Committed)) => {
+            Err(error) if error.outcome() == Outcome::Committed => {
                 self.late_failure = Some(error.clone());
                 Fate::Landed
             }
-            Err((_, Outcome::Unchanged)) if !spans_steps => Fate::Fenced,
-            Err((_, outcome)) => self.settle(guard, &intent, outcome).await.unwrap_or_else(Fate::InDoubt),
+            Err(error) => self.settle(guard, &intent, error).await.unwrap_or_else(Fate::InDoubt),
         };
         self.aftermath.files_are_in = result.is_ok();
         self.aftermath.files_may_be_in = !matches!(fate, Fate::Fenced);
@@ -90,21 +89,30 @@ impl Committer<'_> {
         }
     }
 
-    /// `said` is the outcome that the step's error gave.
-    async fn settle(&self, guard: &Guard<'_>, intent: &Intent, said: Outcome) -> Result<Fate> {
+    async fn settle(&self, guard: &Guard<'_>, intent: &Intent, error: &Error) -> Result<Fate> {
         let target = &self.job.target;
+        let inquiry =
+            Inquiry { target, intent, run: &target.run, held: guard.held, is_recorded: false, is_stale: false };
+        if error.outcome() == Outcome::Unchanged {
+            match &intent.proof {
+                // Some of the copies may have landed.
+                Proof::Files(copies) => {
+                    inquiry.confirm().await?;
+                    copies.withdraw(target).await?;
+                }
+                _ if error.condition() == Some(Condition::AlreadyExists) && inquiry.took_the_name_itself().await? => {}
+                _ => return Ok(Fate::Fenced),
+            }
+        }
         if let Some(mark) = self.staged.mark.as_ref().filter(|_| target.records_load_ids())
             && target.source().recorded_load(&target.id, &mark.id).await? == Some(mark.fingerprint)
         {
             return Ok(Fate::Landed);
         }
-        // The traces of a commit mean nothing once another writer has been at them.
-        if !matches!(intent.proof, Proof::Ticket(_)) {
-            guard.confirm().await?;
+        // Settling a swap or copies changes things, which is for the claim's holder alone.
+        if matches!(intent.proof, Proof::Renamed | Proof::Files(_)) {
+            inquiry.confirm().await?;
         }
-        if let (Proof::Files(copies), Outcome::Unchanged) = (&intent.proof, said) {
-            copies.withdraw(target).await?;
-        }
-        Inquiry { target, intent, run: &target.run, is_recorded: false, is_stale: false }.settle().await
+        inquiry.settle().await
     }
 }

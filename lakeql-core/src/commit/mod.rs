@@ -132,7 +132,7 @@ impl Committer<'_> {
         }
         if let Some(Held { doubts, .. }) = held {
             let objects = doubts.check_objects(target, self.staged.files(), self.staged.mark.as_ref());
-            doubts.check(target).and(objects).map_err(Setback::Final)?;
+            doubts.check(target, job.misses_rivals(current.as_ref())).and(objects).map_err(Setback::Final)?;
             if current.is_some() && doubts.may_create(target) {
                 return Err(
                     Error::conflict(format!("an earlier run of this load may have created {}", target.id)).into()

@@ -106,7 +106,7 @@ impl Committer<'_> {
         if let Some(count) = rows.count.filter(|_| rows.pick.is_none() && written.is_some()) {
             check_count("reached the new table", written, count)?;
         }
-        self.swap(guard, TableKind::Table, current).await?;
+        self.swap(guard, TableKind::Table, current, written).await?;
         Ok(Effect { rows: written, ..Effect::default() })
     }
 }

@@ -3,7 +3,7 @@
 use super::Committer;
 use super::guard::Guard;
 use crate::pipeline::{Job, is_refusal};
-use crate::recovery::{Intent, Proof};
+use crate::recovery::{Intent, Naming, Proof};
 use crate::scratch::Role;
 use crate::{Condition, Effect, Error, ErrorKind, Guarantee, Outcome, Result, Statement, TableInfo, TableKind};
 
@@ -18,17 +18,18 @@ pub(crate) async fn check_swap(job: &Job) -> Result<()> {
 }
 
 impl Committer<'_> {
-    /// Gives the public name to this run's `next` table or view.
+    /// Gives the public name to this run's `next` table or view, which has so many rows if that is known.
     pub(super) async fn swap(
         &mut self,
         guard: &mut Guard<'_>,
         kind: TableKind,
         current: Option<&TableInfo>,
+        rows: Option<u64>,
     ) -> Result<Effect> {
         let (job, target) = (self.job, &self.job.target);
         let (public, next, old) = (&target.id, target.scratch(Role::Next, 0), target.scratch(Role::Old, 0));
+        let mut intent = Intent { naming: Naming { rows, ..job.naming(current, None) }, ..self.intent(Proof::Renamed) };
         let Some(current) = current else {
-            let intent = Intent { naming: job.naming(None, None), ..self.intent(Proof::Renamed) };
             let rename = async { target.rename(kind, &next, public).await.map_err(unless_rejected) };
             return self.guarded(guard, intent, rename).await;
         };
@@ -36,7 +37,7 @@ impl Committer<'_> {
         target.execute(Statement::CopyGrants { from: public.clone(), to: next.clone() }).await?;
         let aside = Statement::Rename { kind: current.kind, from: public.clone(), to: old.clone() };
         let aside = target.submit(aside).await?;
-        let intent = Intent { naming: job.naming(Some(current), aside.ticket_id()), ..self.intent(Proof::Renamed) };
+        intent.naming.ticket = aside.ticket_id();
         let renames = async {
             aside.start().await.map_err(|error| unless_rejected(explain_refusal(job, error)))?;
             // However this one fails, the first has to be undone.

@@ -46,10 +46,14 @@ impl Job {
     /// Whether the commit needs the table to itself, because the engine does not order its writers.
     pub fn needs_claim(&self, table: Option<&TableInfo>) -> bool {
         let lone_object = matches!(self.route, Route::AppendObject(_)) && self.shape.added.is_empty();
-        let reads_all_partitions = self.load.keys().is_some() || self.is_full_load() || self.auto_increment().is_some();
-        let misses_rivals = !self.target.capabilities.partitions_clash
-            && table.is_some_and(|table| !table.definition.partitioning.is_empty());
-        self.uses_ledger() || (self.target.swaps() && !lone_object) || (reads_all_partitions && misses_rivals)
+        self.uses_ledger() || (self.target.swaps() && !lone_object) || self.misses_rivals(table)
+    }
+
+    /// Whether the commit depends on all partitions, and would not clash with one that wrote to others.
+    pub fn misses_rivals(&self, table: Option<&TableInfo>) -> bool {
+        (self.load.keys().is_some() || self.is_full_load() || self.auto_increment().is_some())
+            && !self.target.capabilities.partitions_clash
+            && table.is_some_and(|table| !table.definition.partitioning.is_empty())
     }
 
     /// Whether the table that the write found has to be renamed aside.
@@ -65,6 +69,7 @@ impl Job {
             replaces: current.is_some(),
             publishes: matches!(self.route, Route::Generation(_)),
             supersedes: current.and_then(|table| self.target.generation(table)),
+            rows: None,
         }
     }
 

@@ -28,6 +28,10 @@ pub(crate) struct Store {
 }
 
 impl Store {
+    pub fn base_url(&self) -> String {
+        self.storage.url(&StorageKey::default())
+    }
+
     /// Writes an empty object, or renews its time.
     pub async fn touch(&self, key: &StorageKey) -> Result<()> {
         self.storage.upload(key).await?.finish().await

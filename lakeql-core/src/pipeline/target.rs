@@ -175,6 +175,17 @@ impl Target {
         self.names.parse(folder).filter(|scratch| scratch.role == Role::Data).map(|scratch| scratch.run)
     }
 
+    /// The run whose generation the table reads now.
+    pub async fn current_generation(&self) -> Result<Option<Run>> {
+        Ok(self.describe().await?.and_then(|table| self.generation(&table)))
+    }
+
+    /// Whether the table reads this folder now.
+    pub async fn reads(&self, folder: &StorageKey) -> Result<bool> {
+        let current = self.current_generation().await?.map(|run| self.key(Role::Data, &run)).transpose()?;
+        Ok(current.as_ref() == Some(folder))
+    }
+
     pub async fn describe(&self) -> Result<Option<TableInfo>> {
         self.source().describe(&self.id).await
     }

@@ -4,10 +4,9 @@
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::proof::Fate;
+use super::proof::{Fate, Inquiry};
 use crate::pipeline::{Target, storage_doubt, unchanged};
-use crate::scratch::Run;
-use crate::{Condition, Outcome, Result, StorageKey, TableId};
+use crate::{Outcome, Result, StorageKey, TableId};
 
 const COPIES_AT_A_TIME: usize = 16;
 
@@ -45,18 +44,27 @@ impl Copies {
         target.store()?.delete_below(&self.from, |key| target.run.wrote(key)).await
     }
 
-    pub(super) async fn settle(&self, target: &Target, run: &Run) -> Result<Fate> {
-        let store = target.store()?;
-        let objects = store.storage.list(&self.from).await?.into_iter();
-        let keys: Vec<_> = objects.map(|object| object.key).filter(|key| run.wrote(key)).collect();
-        if keys.len() != self.count {
-            store.delete_below(&self.to, |key| run.wrote(key)).await?;
-            return Ok(Fate::Fenced);
+    pub(super) async fn settle(&self, inquiry: &Inquiry<'_>) -> Result<Fate> {
+        let Inquiry { target, run, .. } = *inquiry;
+        let storage = &target.store()?.storage;
+        let files_in = async |folder| {
+            let keys = storage.list(folder).await?.into_iter().map(|object| object.key);
+            Ok::<Vec<_>, crate::Error>(keys.filter(|key| run.wrote(key)).collect())
+        };
+        let staged = files_in(&self.from).await?;
+        let is_whole = staged.len() == self.count;
+        if is_whole && target.reads(&self.to).await? {
+            return Ok(self.run(target, staged).await.map_or_else(Fate::InDoubt, |()| Fate::Landed));
         }
-        match self.run(target, keys).await {
-            // The table was dropped or renamed, so there is nothing to register.
-            Err(error) if error.condition() == Some(Condition::NotFound) => Ok(Fate::Landed),
-            result => result.map(|()| Fate::Landed),
+        // The files were withdrawn, or the table was dropped or renamed.
+        let copies = files_in(&self.to).await?;
+        if is_whole && copies.len() == self.count {
+            return Ok(Fate::Landed);
         }
+        inquiry.confirm().await?;
+        if !copies.is_empty() {
+            storage.delete(&copies).await?;
+        }
+        Ok(Fate::Fenced)
     }
 }

@@ -17,12 +17,16 @@ pub(super) struct Doubt {
 pub(crate) struct Doubts(pub(super) Vec<Doubt>);
 
 impl Doubts {
-    /// Fails if one of them could undo this run's commit, or repeat it.
-    pub fn check(&self, target: &Target) -> Result<()> {
+    /// Fails if one of them could undo this run's commit, or repeat it. A commit that `misses_rivals`
+    /// could also end up beside any statement that it should have clashed with.
+    pub fn check(&self, target: &Target, misses_rivals: bool) -> Result<()> {
         let is_in_the_way = |doubt: &&Doubt| {
-            let Intent { proof, naming, .. } = &doubt.intent;
-            let would_repeat = naming.replaces || matches!(proof, Proof::Ticket(_));
-            naming.ticket.is_some() || (would_repeat && doubt.run.is_same_load(&target.run))
+            let (Intent { proof, naming, .. }, is_twin) = (&doubt.intent, doubt.run.is_same_load(&target.run));
+            match proof {
+                Proof::Ticket(_) => is_twin || misses_rivals,
+                Proof::Files(_) => is_twin,
+                _ => naming.ticket.is_some() || (is_twin && naming.replaces),
+            }
         };
         self.0.iter().find(is_in_the_way).map_or(Ok(()), |doubt| Err(doubt.refusal(target)))
     }

@@ -18,6 +18,9 @@ pub(crate) struct Intent {
     pub proof: Proof,
     #[serde(default)]
     pub naming: Naming,
+    /// The URL that its keys and markers are below, if it has any.
+    #[serde(default)]
+    pub storage: Option<String>,
 }
 
 /// What a commit does to the table's public name, if anything.
@@ -31,6 +34,8 @@ pub(crate) struct Naming {
     pub publishes: bool,
     /// The generation that loses it.
     pub supersedes: Option<Run>,
+    /// How many rows the managed table has that gets it, which tells that one from a stranger.
+    pub rows: Option<u64>,
 }
 
 impl Intent {
@@ -49,6 +54,17 @@ impl Intent {
         text.map(parse).transpose()
     }
 
+    /// Fails unless this writer has the storage that the commit wrote to.
+    pub(super) fn check_storage(&self, target: &Target) -> Result<()> {
+        let own = target.store()?.base_url();
+        match &self.storage {
+            Some(url) if *url != own => {
+                Err(Error::config(format!("only a writer whose `storage` is {url} can settle it")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Writes down a fate that is final, removes the table that a swap replaced, and only then the note.
     pub async fn close(&self, target: &Target, ending: Ending<'_>, ledger: &mut Ledger) -> Result<()> {
         let Ending { note, run, fate, replaced } = ending;
@@ -60,16 +76,24 @@ impl Intent {
         if let (Some(drop_old), Fate::Landed) = (replaced, fate) {
             target.execute(drop_old).await?;
         }
-        if self.naming.publishes && !matches!(fate, Fate::Fenced) {
-            // Without the marker it is never deleted, which is right for one that may have another name by now.
-            target.store()?.storage.delete(&[target.key(Role::Pending, run)?]).await?;
-        }
-        if let (Some(superseded), Fate::Landed) =
-            (self.naming.supersedes.as_ref().filter(|_| target.store().is_ok()), fate)
-        {
-            target.retire(superseded).await?;
+        if matches!(self.proof, Proof::Renamed | Proof::Generation) && !matches!(fate, Fate::Fenced) {
+            match self.check_storage(target) {
+                // The note waits for a writer that can reach the markers.
+                Err(_) if self.naming.publishes => return Ok(()),
+                Err(_) => {}
+                Ok(()) => self.mark_generations(target, run, fate).await?,
+            }
         }
         drop_note(target, note).await
+    }
+
+    /// One without a marker is never deleted, which is right for one that may have another name by now.
+    async fn mark_generations(&self, target: &Target, run: &Run, fate: &Fate) -> Result<()> {
+        target.store()?.storage.delete(&[target.key(Role::Pending, run)?]).await?;
+        match (&self.naming.supersedes, fate) {
+            (Some(superseded), Fate::Landed) => target.retire(superseded).await,
+            _ => Ok(()),
+        }
     }
 }
 

@@ -98,7 +98,7 @@ impl Held {
         let mut ledger = Ledger::read(target, &target.survey().await?).await?;
         let is_recorded = intent.load.as_ref().is_some_and(|mark| ledger.has(&mark.id));
         let is_stale = target.is_stale(&note.scratch);
-        let fate = Inquiry { target, intent: &intent, run, is_recorded, is_stale }.settle().await?;
+        let fate = Inquiry { target, intent: &intent, run, held: Some(self), is_recorded, is_stale }.settle().await?;
         self.done.push(match &fate {
             Fate::Landed => "finish the commit of an earlier write".into(),
             Fate::Fenced => "undo the commit of an earlier write".into(),
@@ -153,7 +153,7 @@ pub(crate) async fn look(target: &Target, options: &WriteOptions) -> Result<Seen
         None => None,
     };
     if recorded.is_none() {
-        doubts.check(target)?;
+        doubts.check(target, false)?;
     }
     Ok(Seen { table, recorded, late_object: doubts.late_object(target).cloned() })
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Held;
 use super::copies::Copies;
 use super::intent::Intent;
 use super::swap;
@@ -44,6 +45,8 @@ pub(crate) struct Inquiry<'a> {
     pub target: &'a Target,
     pub intent: &'a Intent,
     pub run: &'a Run,
+    /// The claim, without which the traces of a commit mean nothing, as another writer may have been at them.
+    pub held: Option<&'a Held>,
     /// Whether the ledger has its load, by this run or a later one.
     pub is_recorded: bool,
     /// Whether the commit began so long ago that none of its requests can still arrive.
@@ -52,16 +55,35 @@ pub(crate) struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     pub async fn settle(&self) -> Result<Fate> {
-        match (&self.intent.proof, &self.intent.naming.ticket) {
+        let Self { target, intent, .. } = *self;
+        let fate = match (&intent.proof, &intent.naming.ticket) {
             // A commit that gives a table its name has more to put in order than the ledger.
-            (Proof::Renamed, _) => swap::settle(self).await,
-            (Proof::Generation, _) => self.settle_generation().await,
-            _ if self.is_recorded => Ok(Fate::Landed),
-            (Proof::Ticket(ticket), _) | (Proof::None, Some(ticket)) => Ok(self.ask_engine(ticket).await),
-            (Proof::None, None) => Ok(Fate::Untold),
-            (Proof::Object(key), _) => self.settle_object(key).await,
-            (Proof::Files(copies), _) => copies.settle(self.target, self.run).await,
+            (Proof::Renamed, _) => swap::settle(self).await?,
+            (Proof::Generation, _) => self.settle_generation().await?,
+            _ if self.is_recorded => return Ok(Fate::Landed),
+            (Proof::Ticket(ticket), _) | (Proof::None, Some(ticket)) => return Ok(self.ask_engine(ticket).await),
+            (Proof::None, None) => Fate::Untold,
+            _ if let Err(cause) = intent.check_storage(target) => Fate::InDoubt(cause),
+            (Proof::Object(key), _) => self.settle_object(key).await?,
+            (Proof::Files(copies), _) => copies.settle(self).await?,
+        };
+        self.confirm().await.map(|()| fate)
+    }
+
+    pub async fn confirm(&self) -> Result<()> {
+        match self.held {
+            Some(held) => held.confirm().await,
+            None => Ok(()),
         }
+    }
+
+    /// Whether a commit that was told that its name is taken has met its own work, as a metastore's retry does.
+    pub async fn took_the_name_itself(&self) -> Result<bool> {
+        Ok(match self.intent.proof {
+            _ if self.intent.naming.publishes => self.target.current_generation().await?.as_ref() == Some(self.run),
+            Proof::Renamed => swap::find(&self.target.survey().await?, Role::Next, self.run).is_none(),
+            _ => false,
+        })
     }
 
     pub(super) async fn ask_engine(&self, ticket: &str) -> Fate {
@@ -69,7 +91,7 @@ impl Inquiry<'_> {
             Ok(Some(true)) => Fate::Landed,
             Ok(Some(false)) => Fate::Fenced,
             Ok(None) => Fate::Untold,
-            Err(_) if self.is_stale => Fate::Untold,
+            Err(error) if self.is_stale && !error.is_retryable() => Fate::Untold,
             Err(error) => Fate::InDoubt(error),
         }
     }
@@ -83,31 +105,28 @@ impl Inquiry<'_> {
             end = Some(self.ask_engine(ticket).await);
             table = target.describe().await?;
         }
-        let current = reads(&table);
-        if let Some(table) = table.as_ref().filter(|_| current.as_ref() == Some(self.run)) {
+        if let Some(table) = table.as_ref().filter(|_| reads(&table).as_ref() == Some(self.run)) {
             // A table that was created under its public name gets its partitions afterwards.
-            if table.kind == TableKind::Table && !table.definition.partitioning.is_empty() {
-                target.store()?.tables.register_partitions(&table.id).await?;
+            if let (TableKind::Table, Ok(store)) = (table.kind, target.store())
+                && !table.definition.partitioning.is_empty()
+            {
+                store.tables.register_partitions(&table.id).await?;
             }
             return Ok(Fate::Landed);
         }
         let is_blocked = !naming.replaces && table.is_some();
         Ok(match end {
-            Some(Fate::Landed) => Fate::Landed,
-            Some(Fate::Fenced) => Fate::Fenced,
-            Some(Fate::InDoubt(cause)) => Fate::InDoubt(cause),
+            Some(fate) => fate,
             None if !is_blocked && !self.is_stale => unanswered("its statement"),
-            // Any other table under the name may have come after ours, which a user then renamed.
-            _ if current.is_some() && current == naming.supersedes => Fate::Fenced,
-            _ => Fate::Untold,
+            // What has the name proves nothing: a cache may show it, or a user may have renamed ours.
+            None => Fate::Untold,
         })
     }
 
     async fn settle_object(&self, key: &StorageKey) -> Result<Fate> {
         let target = self.target;
         // Looked at first: an object that arrives after its folder was superseded adds no row to the table.
-        let generation = target.describe().await?.and_then(|table| target.generation(&table));
-        let is_read = generation.map(|run| target.key(Role::Data, &run)).transpose()? == Some(key.parent());
+        let is_read = target.reads(&key.parent()).await?;
         let objects = target.store()?.storage.list(&key.parent()).await?;
         Ok(match objects.iter().any(|object| object.key == *key) {
             true => Fate::Landed,

@@ -3,7 +3,7 @@
 use super::proof::{Fate, Inquiry};
 use crate::pipeline::{Found, Target, is_refusal};
 use crate::scratch::{Role, Run};
-use crate::{Condition, Result, TableId};
+use crate::{Condition, Origin, Result, Rows, Statement, TableId};
 
 /// With its ending, the name of a recovered table fits the 63 bytes that every catalog holds.
 const RECOVERED_STEM: usize = 40;
@@ -24,12 +24,17 @@ pub(super) async fn settle(inquiry: &Inquiry<'_>) -> Result<Fate> {
     found = target.survey().await?;
     let (old, table) = (find(&found, Role::Old, run), target.describe().await?);
     let was_handed_over = find(&found, Role::Next, run).or(find(&found, Role::Void, run)).is_none();
-    let has_the_name = table.as_ref().is_some_and(|table| match naming.publishes {
-        true => target.generation(table).as_ref() == Some(run),
+    let is_ours = match (&table, naming.rows) {
+        _ if !was_handed_over => false,
+        _ if inquiry.is_recorded && old.is_some() => true,
+        (None, _) => false,
+        (Some(table), _) if naming.publishes => target.generation(table).as_ref() == Some(run),
         // With no old table beside it, it may be that one, renamed back by hand.
-        false => old.is_some() || !naming.replaces,
-    });
-    if was_handed_over && (has_the_name || (inquiry.is_recorded && old.is_some())) {
+        _ if naming.replaces && old.is_none() => false,
+        (Some(_), Some(rows)) => count(target).await? == Some(rows),
+        (Some(_), None) => true,
+    };
+    if is_ours {
         return Ok(Fate::Landed);
     }
     if let Some(old) = old {
@@ -68,6 +73,12 @@ async fn rename(target: &Target, from: &Found, to: &TableId) -> Result<()> {
         Err(error) if target.survey().await?.iter().any(|found| found.id == from.id) => Err(error),
         _ => Ok(()),
     }
+}
+
+async fn count(target: &Target) -> Result<Option<u64>> {
+    let origin = Origin::Table(target.id.clone());
+    let rows = Rows { origin, columns: Vec::new(), numbered: false, count: None, pick: None };
+    Ok(target.execute(Statement::Count(rows)).await?.rows)
 }
 
 pub(super) fn find<'a>(found: &'a [Found], role: Role, run: &Run) -> Option<&'a Found> {

@@ -28,6 +28,9 @@ pub struct Quirks {
     pub refuses_renames: bool,
     /// Every rename is made, and then reported as not found.
     pub disowns_renames: bool,
+    /// Every new view is made, and then reported as existing.
+    pub disowns_views: bool,
+    pub refuses_partitions: bool,
     /// It does not remember whether a statement landed.
     pub forgets: bool,
     /// What the next calls of `describe` answer from a cache.
@@ -191,6 +194,9 @@ impl DataSource for Catalog {
                     entries.0.remove(view);
                 }
                 entries.create(view, Entry::View(table.clone(), definition.clone()))?;
+                if !replace && self.quirks.lock().unwrap().disowns_views {
+                    entries.check_free(view)?;
+                }
             }
             Statement::Rename { from, to, .. } => {
                 self.check_renames()?;
@@ -253,6 +259,9 @@ impl TableManager for Catalog {
     async fn register_partitions(&self, id: &TableId) -> Result<()> {
         let mut entries = self.entries().await;
         let (table, partitions) = entries.table(id)?;
+        if self.quirks.lock().unwrap().refuses_partitions || table.definition.partitioning.is_empty() {
+            return Err(Error::query("these partitions cannot be registered"));
+        }
         partitions.extend(self.files.contents(&table.folder).iter().map(|(path, _)| folder_of(path).to_owned()));
         Ok(())
     }

@@ -48,7 +48,7 @@ mod forgetful {
     }
 
     checks! {
-        full_load_survives_faults,
+        a_late_call_cannot_belie_an_outcome,
         a_table_that_is_renamed_after_a_failure_keeps_its_rows,
         a_table_whose_name_is_taken_after_a_crash_is_kept,
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use lakeql_core::arrow::array::AsArray;
 use lakeql_core::arrow::datatypes::Int64Type;
 use lakeql_core::{
-    DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Outcome, Publish, Records, Statement,
-    StorageKey, StorageOps, TableKind, Write,
+    DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Maintenance, Outcome, Publish, Records,
+    SchemaMode, Statement, StorageKey, StorageOps, TableKind, Write,
 };
 use serde_json::json;
 
@@ -33,6 +33,12 @@ impl Fixture {
 
     fn write(&self, id: i64, load: LoadStrategy) -> Write {
         self.lake.write("s.t", Records::from_json(&[json!({"id": id, "part": "a"})]).unwrap(), load)
+    }
+
+    async fn rename(&self, from: &str, to: &str) {
+        let kind = self.lake.describe(from).await.unwrap().unwrap().kind;
+        let [from, to] = [from, to].map(|name| self.lake.resolve(name).unwrap());
+        self.catalog.execute(&Statement::Rename { kind, from, to }).await.unwrap();
     }
 
     async fn ids(&self, table: &str) -> Vec<i64> {
@@ -100,16 +106,64 @@ async fn a_rename_that_landed_and_is_reported_as_not_found_is_settled() {
 }
 
 #[tokio::test]
-async fn a_marker_that_a_failed_load_left_on_the_live_generation_is_withdrawn() {
+async fn a_view_that_landed_and_is_reported_as_existing_is_not_appended_to() {
+    let fixture = Fixture::new(Publish::View, Duration::ZERO, Quirks { disowns_views: true, ..Quirks::default() });
+    fixture.write(1, LoadStrategy::Append).await.unwrap();
+    assert_eq!((fixture.ids("s.t").await, fixture.objects().await.len()), (vec![1], 1));
+}
+
+#[tokio::test]
+async fn new_columns_do_not_point_the_view_back_at_what_a_cache_names() {
+    let fixture = Fixture::new(Publish::View, HOUR, Quirks::default());
+    fixture.write(1, LoadStrategy::FullLoad).await.unwrap();
+    let stale = fixture.lake.describe("s.t").await.unwrap().unwrap();
+    fixture.write(2, LoadStrategy::FullLoad).await.unwrap();
+
+    fixture.catalog.quirks.lock().unwrap().cached = vec![stale; 3];
+    let wider = Records::from_json(&[json!({"id": 3, "more": true})]).unwrap();
+    fixture.lake.write("s.t", wider, LoadStrategy::Append).schema(SchemaMode::Evolve).await.unwrap();
+    assert_eq!(fixture.ids("s.t").await, [2, 3]);
+}
+
+#[tokio::test]
+async fn copies_whose_partitions_are_refused_are_removed() {
+    let fixture = Fixture::new(Publish::View, HOUR, Quirks::default());
+    fixture.write(1, LoadStrategy::Append).partition_by("part").await.unwrap();
+    fixture.catalog.quirks.lock().unwrap().refuses_partitions = true;
+    let error = fixture.write(2, LoadStrategy::Append).await.unwrap_err();
+    assert_eq!((error.outcome(), fixture.ids("s.t").await), (Outcome::Unchanged, vec![1]), "{error}");
+    assert_eq!(fixture.objects().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_marker_that_was_written_beforehand_deletes_only_what_no_table_reads() {
     let fixture = Fixture::new(Publish::View, Duration::ZERO, Quirks::default());
     fixture.write(1, LoadStrategy::FullLoad).await.unwrap();
-    let marker = fixture.objects().await[0].parent().as_str().replace("lakeql_data", "lakeql_retired");
+    let first = fixture.objects().await.remove(0);
+    let marker = first.parent().as_str().replace("lakeql_data", "lakeql_retired");
     fixture.files.upload(&StorageKey::parse(&marker).unwrap()).await.unwrap().finish().await.unwrap();
-    fixture.write(2, LoadStrategy::Append).await.unwrap();
+    fixture.rename("s.t", "s.backup").await;
 
-    let [from, to] = ["s.t", "s.backup"].map(|name| fixture.lake.resolve(name).unwrap());
-    fixture.catalog.execute(&Statement::Rename { kind: TableKind::View, from, to }).await.unwrap();
-    fixture.write(3, LoadStrategy::FullLoad).await.unwrap();
+    fixture.write(2, LoadStrategy::FullLoad).await.unwrap();
+    assert_eq!(fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap(), [""; 0]);
     fixture.lake.drop_table("s.t").await.unwrap();
-    assert_eq!(fixture.ids("s.backup").await, [1, 2]);
+    assert_eq!(fixture.ids("s.backup").await, [1]);
+
+    let table = fixture.lake.resolve("s.backup").unwrap();
+    fixture.catalog.execute(&Statement::Drop { kind: TableKind::View, table }).await.unwrap();
+    fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap();
+    assert_eq!((fixture.names().await, fixture.objects().await), (Vec::new(), Vec::new()));
+}
+
+#[tokio::test]
+async fn an_unmarked_generation_that_no_table_of_the_schema_reads_is_named_and_kept() {
+    let fixture = Fixture::new(Publish::Table, Duration::ZERO, Quirks::default());
+    fixture.write(1, LoadStrategy::FullLoad).await.unwrap();
+    let folder = fixture.objects().await[0].parent();
+    fixture.rename("s.t", "archive.t").await;
+    fixture.write(2, LoadStrategy::FullLoad).await.unwrap();
+
+    let done = fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap();
+    assert!(done.len() == 1 && done[0].starts_with(&format!("keep {}", fixture.files.url(&folder))), "{done:?}");
+    assert_eq!(fixture.ids("archive.t").await, [1]);
 }

@@ -179,6 +179,11 @@ impl Trial {
         let (scene, first) = (&case.scene, self.write(&case.victim).await);
         let is_missing = scene.describe(TABLE).await.is_none();
         if is_missing {
+            // A tidy user also drops the new table, which leaves little to tell a stranger from it.
+            let tables = scene.inventory().await.tables.into_iter().filter(|_| !self.load_id);
+            for (table, kind) in tables.filter(|table| role(table.0.name.as_str()) == Some("next")) {
+                by_hand(case, Statement::Drop { kind, table }).await;
+            }
             done(scene.write("empty", &items(&[], ""), LoadStrategy::FullLoad).allow_empty(true)).await;
             let empty = scene.describe("empty").await.expect("the table was created");
             by_hand(case, Statement::Rename { kind: empty.kind, from: empty.id, to: scene.schema.table(TABLE) }).await;
