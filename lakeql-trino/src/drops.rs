@@ -13,7 +13,15 @@ const MARKER: &str = "lakeql_stage_00000000000_000000000000dropsarerefused";
 
 impl Trino {
     pub(crate) async fn drop_name(&self, kind: TableKind, name: &TableId) -> Result<()> {
-        unless(Condition::NotFound, self.run_drop(&name.schema, &ddl::drop_if_exists(kind, name)).await)
+        match self.run_drop(&name.schema, &ddl::drop_if_exists(kind, name)).await {
+            // Catalogs on one metastore list each other's tables. A scratch table is dropped through its own.
+            Err(error)
+                if error.message().contains("UNSUPPORTED_TABLE_TYPE") && name.name.as_str().starts_with("lakeql_") =>
+            {
+                Ok(())
+            }
+            done => unless(Condition::NotFound, done),
+        }
     }
 
     pub(crate) async fn run_drop(&self, schema: &SchemaId, sql: &str) -> Result<()> {

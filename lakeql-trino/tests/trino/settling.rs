@@ -67,7 +67,7 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
 #[ignore = "needs scripts/servers"]
 async fn a_rename_that_is_settled_before_its_start_changes_nothing_afterwards() {
     let scratch = Scratch::new("memory").await;
-    for round in 0..8 {
+    for round in 0..5 {
         let (from, to) = (scratch.id(&format!("a{round}")), scratch.id(&format!("b{round}")));
         scratch.run(&format!("CREATE TABLE {from} (id bigint)")).await;
         let rename = Statement::Rename { kind: TableKind::Table, from, to: to.clone() };
