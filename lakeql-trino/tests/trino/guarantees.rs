@@ -25,7 +25,7 @@ async fn check(lake: Lake, partitioned: bool, full_load: Guarantee, append: Guar
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
 async fn iceberg_and_delta_are_atomic() {
-    for catalog in ["iceberg_rest", "delta"] {
+    for catalog in ["iceberg_rest", "iceberg", "delta"] {
         check(Scratch::new(catalog).await.by_insert(), true, Atomic, Atomic, Some(Atomic)).await;
     }
 }
