@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    AsOf, Condition, DataSource, Error, Input, LoadStrategy, Maintenance, Records, Result, SchemaId, SqlOutput,
-    TableEntry, TableId, TableInfo, Version, Write, WriteStrategy, scratch,
+    AsOf, Condition, DataSource, Error, ErrorKind, Input, LoadStrategy, Maintenance, Records, Result, SchemaId,
+    SqlOutput, TableEntry, TableId, TableInfo, Version, Write, WriteStrategy, scratch,
 };
 
 /// A source, and if it may be written to, the strategy that writes. Clones share both.
@@ -76,8 +76,15 @@ impl Lake {
     }
 
     /// A table's columns, partitioning and comments, or `None` if it is missing.
+    /// A user who may read the table but not its definition gets only the columns.
     pub async fn describe(&self, table: &str) -> Result<Option<TableInfo>> {
-        self.source.describe(&self.resolve(table)?).await
+        let table = self.resolve(table)?;
+        match self.source.describe(&table).await {
+            Err(denied) if denied.kind() == ErrorKind::Auth => {
+                self.source.outline(&table).await?.ok_or(denied).map(Some)
+            }
+            described => described,
+        }
     }
 
     /// A table's commits, oldest first.

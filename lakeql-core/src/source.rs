@@ -41,6 +41,12 @@ pub trait DataSource: Send + Sync {
     /// All rows of a table, now or at a point in its history.
     async fn read(&self, table: &TableId, as_of: Option<AsOf>) -> Result<Records>;
 
+    /// The columns of a table that the user may read, where [`describe`](Self::describe) is denied.
+    /// It is only ever shown, as a write that knew no more could lose the table's partitioning or files.
+    async fn outline(&self, _table: &TableId) -> Result<Option<TableInfo>> {
+        Ok(None)
+    }
+
     /// A table's commits, oldest first.
     async fn history(&self, table: &TableId) -> Result<Vec<Version>> {
         Err(Error::unsupported(format!("{table} keeps no history that lakeql can read")))
@@ -92,6 +98,9 @@ pub trait DataSource: Send + Sync {
     /// Sees to it that the statement with this [`Ticket::id`] has ended or never starts, and says
     /// whether it landed. `None` means that it has ended, and the engine cannot tell.
     /// While it may still take effect, this fails.
+    ///
+    /// After a view or a rename the pipeline looks at the catalog too, so one that is stopped just as
+    /// it starts may count as not landed.
     async fn settle(&self, _table: &TableId, _ticket_id: &str) -> Result<Option<bool>> {
         Ok(None)
     }

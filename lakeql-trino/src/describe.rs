@@ -46,25 +46,8 @@ impl Trino {
         Ok(rows.into_iter().map(|[name, found]| TableEntry { name: name.into(), kind: kind(&found) }).collect())
     }
 
-    pub(crate) async fn describe_name(&self, id: &TableId) -> Result<Option<TableInfo>> {
-        let described = self.describe_whole(id).await;
-        let is_denied = described.as_ref().is_err_and(|error| error.kind() == ErrorKind::Auth);
-        let info = if is_denied { self.describe_columns(id).await } else { described }?;
-        self.shared.half_described.set(id, is_denied && info.is_some());
-        Ok(info)
-    }
-
-    /// A change that knew only a table's columns could lose its partitioning, constraints or files.
-    pub(crate) fn refuse_half_described(&self, name: &TableId) -> Result<()> {
-        if self.shared.half_described.has(name) {
-            return Err(Error::auth(format!("changing {name} needs its definition, and SHOW CREATE is denied"))
-                .advise("Under Hive's sql-standard security, only the owner may see it"));
-        }
-        Ok(())
-    }
-
     /// What a reader may see who does not own the table.
-    async fn describe_columns(&self, id: &TableId) -> Result<Option<TableInfo>> {
+    pub(crate) async fn describe_columns(&self, id: &TableId) -> Result<Option<TableInfo>> {
         let Some(columns) = self.listed_columns(id).await? else { return Ok(None) };
         tracing::warn!(table = %id, "SHOW CREATE is denied, so only the columns' names, types and comments are known");
         let entry =
@@ -73,7 +56,7 @@ impl Trino {
         Ok(Some(TableInfo { kind: entry.map_or(TableKind::Table, |entry| entry.kind), ..info }))
     }
 
-    async fn describe_whole(&self, id: &TableId) -> Result<Option<TableInfo>> {
+    pub(crate) async fn describe_name(&self, id: &TableId) -> Result<Option<TableInfo>> {
         // A Hive name that lakeql writes is most often its view.
         let kinds = match self.catalog(&id.schema).await?.connector {
             Connector::Hive => [TableKind::View, TableKind::Table],

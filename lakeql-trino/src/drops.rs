@@ -28,7 +28,7 @@ impl Trino {
         let session = self.session()?;
         let dropped = again_if_changed(|| session.run(sql, Stakes::Write)).await;
         if dropped.as_ref().is_err_and(refuses_purge) {
-            self.shared.dropping.set(schema, false);
+            self.shared.dropping().remove(schema);
             let columns = [Column::new("marker", ColumnType::Int32)];
             let mark = ddl::create_staging(&schema.table(MARKER), Layout::Iceberg, &columns)?;
             if let Err(error) = session.run(&mark, Stakes::Write).await {
@@ -41,13 +41,13 @@ impl Trino {
     /// Fails where an earlier write could not drop its scratch tables and this one could not either, so that
     /// they do not pile up. Polaris is like that by default.
     pub(crate) async fn check_drops(&self, schema: &SchemaId) -> Result<()> {
-        if self.catalog(schema).await?.connector != Connector::Iceberg || self.shared.dropping.has(schema) {
+        if self.catalog(schema).await?.connector != Connector::Iceberg || self.shared.dropping().contains(schema) {
             return Ok(());
         }
         let sql = ddl::drop_if_exists(TableKind::Table, &schema.table(MARKER));
         match self.session()?.run(&sql, Stakes::Read).await {
             Err(error) if refuses_purge(&error) || error.is_retryable() => return Err(error),
-            _ => self.shared.dropping.set(schema, true),
+            _ => _ = self.shared.dropping().insert(schema.clone()),
         }
         Ok(())
     }

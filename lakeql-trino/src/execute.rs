@@ -13,7 +13,6 @@ use crate::sql::{self, Carrier, ddl, show_create};
 impl Trino {
     /// The SQL of a statement. All but the first only finish what the first has done.
     pub(crate) async fn render(&self, statement: &Statement, for_plan: bool) -> Result<Vec<String>> {
-        changed_name(statement).map_or(Ok(()), |name| self.refuse_half_described(name))?;
         let layout = async |table: &TableId| Ok::<_, Error>(self.catalog(&table.schema).await?.connector.layout());
         Ok(vec![match statement {
             Statement::CreateSchema(schema) => format!("CREATE SCHEMA IF NOT EXISTS {}", sql::schema(schema)),
@@ -134,18 +133,5 @@ impl Trino {
             }
         };
         kept.get_or_try_init(open).await.map(Option::as_ref)
-    }
-}
-
-/// The existing table or view whose definition a statement relies on.
-fn changed_name(statement: &Statement) -> Option<&TableId> {
-    match statement {
-        Statement::Commit(commit) => Some(&commit.table.id),
-        Statement::CreateLike { like, .. } => Some(&like.id),
-        Statement::AddColumns { table: name, .. }
-        | Statement::Drop { table: name, .. }
-        | Statement::PublishView { view: name, .. }
-        | Statement::Rename { from: name, .. } => Some(name),
-        _ => None,
     }
 }

@@ -21,8 +21,6 @@ const SYNC_TRIES: usize = 8;
 #[async_trait]
 impl TableManager for Trino {
     fn folder(&self, table: &TableId) -> Result<StorageKey> {
-        // Without its definition, the files that a table reads would pass for leftovers.
-        self.refuse_half_described(table)?;
         let catalog = table.schema.catalog.as_ref().map_or_else(|| self.default_catalog(), Ok)?;
         StorageKey::parse(&[catalog, &table.schema.name, &table.name].map(segment).join("/"))
     }

@@ -72,14 +72,15 @@ impl Trino {
     /// So DDL that has started is followed to its own end.
     ///
     /// A cancellation in the queue takes hold only when the statement is first polled, and then races its
-    /// first steps: one that needs no remote call can still land. So it is polled here, and not by a late request.
+    /// first steps: one that needs no remote call can still land. So it is polled here, and not by a late request,
+    /// and the pipeline's own look at the catalog has the last word.
     async fn settle_definition(&self, ticket_id: &str) -> Result<Option<bool>> {
         let session = self.session()?;
         let (mut is_cancelled, mut was_in_time) = (false, false);
         loop {
             match self.look_up(ticket_id).await? {
                 Lookup::Listed(status) if status.state == "FINISHED" => return Ok(Some(true)),
-                Lookup::Listed(status) if status.state == "FAILED" && was_in_time => return Ok(None),
+                Lookup::Listed(status) if status.state == "FAILED" && was_in_time => return Ok(Some(false)),
                 Lookup::Listed(status) if status.state == "FAILED" => {
                     return self.settle_failed_definition(ticket_id, &status).await;
                 }

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use lakeql_core::{
@@ -28,27 +27,13 @@ pub(crate) struct Shared {
     pub config: Arc<TrinoConfig>,
     pub catalogs: OnceCell<HashMap<Ident, Catalog>>,
     /// The schemas that bear no mark of a refused drop.
-    pub dropping: Marks<SchemaId>,
-    /// The names whose last description had only columns.
-    pub half_described: Marks<TableId>,
+    dropping: Mutex<HashSet<SchemaId>>,
     session: OnceLock<Session>,
 }
 
-/// The names of which something has been found true.
-pub(crate) struct Marks<Name>(Mutex<HashSet<Name>>);
-
-impl<Name: Clone + Eq + Hash> Marks<Name> {
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    pub fn has(&self, name: &Name) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(name)
-    }
-
-    pub fn set(&self, name: &Name, is_true: bool) {
-        let mut names = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        _ = if is_true { names.insert(name.clone()) } else { names.remove(name) };
+impl Shared {
+    pub fn dropping(&self) -> MutexGuard<'_, HashSet<SchemaId>> {
+        self.dropping.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -59,8 +44,7 @@ impl Trino {
         let shared = Shared {
             config: Arc::new(config),
             catalogs: OnceCell::new(),
-            dropping: Marks::new(),
-            half_described: Marks::new(),
+            dropping: Mutex::default(),
             session: OnceLock::new(),
         };
         Ok(Self { shared: Arc::new(shared) })
@@ -117,6 +101,10 @@ impl DataSource for Trino {
 
     async fn describe(&self, table: &TableId) -> Result<Option<TableInfo>> {
         self.describe_name(table).await
+    }
+
+    async fn outline(&self, table: &TableId) -> Result<Option<TableInfo>> {
+        self.describe_columns(table).await
     }
 
     async fn read(&self, table: &TableId, as_of: Option<AsOf>) -> Result<Records> {

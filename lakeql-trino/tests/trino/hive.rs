@@ -1,9 +1,10 @@
 //! What is particular to Hive: the view, partition folders, grants and rename swaps.
 
+use std::sync::Arc;
+
 use arrow::array::{Int64Array, StringArray, TimestampMicrosecondArray};
 use lakeql_core::{
-    Change, Commit, DataSource, ErrorKind, Guarantee, Input, LoadStrategy, Origin, Publish, Rows, SchemaMode,
-    Statement, TableKind, TableManager,
+    DataSource, ErrorKind, Guarantee, Input, InsertInto, Lake, LoadStrategy, Publish, SchemaMode, TableKind,
 };
 use lakeql_trino::Trino;
 
@@ -184,21 +185,16 @@ async fn a_user_who_does_not_own_a_table_describes_it_but_does_not_write() {
     scratch.run("CREATE VIEW v AS SELECT * FROM t").await;
     let mut reader = config(&format!("hive_grants/{}", scratch.schema.name));
     reader.run_as = Some("reader".into());
-    let reader = Trino::new(reader).unwrap();
+    let reader = Arc::new(Trino::new(reader).unwrap());
+    let reader = Lake::new(reader.clone(), Arc::new(InsertInto::new(reader)));
     for (name, kind) in [("t", TableKind::Table), ("v", TableKind::View)] {
         scratch.run(&format!("GRANT SELECT, INSERT ON {name} TO reader")).await;
-        let info = reader.describe(&scratch.id(name)).await.unwrap().unwrap();
+        let info = reader.describe(name).await.unwrap().unwrap();
         let columns: Vec<_> =
             info.definition.columns.iter().map(|column| format!("{} {}", column.name, column.ty)).collect();
         assert_eq!((info.kind, columns.join(", ")), (kind, "id bigint, name varchar".into()));
     }
-    let table = reader.describe(&scratch.id("t")).await.unwrap().unwrap();
-    let columns = table.definition.columns.clone();
-    let origin = Origin::Query { sql: "SELECT * FROM t".into(), columns: columns.clone() };
-    let rows = Rows { origin, columns, numbered: false, count: None, pick: None };
-    let append = Commit { table, rows, change: Change::Append, auto_increment: None, load: None, slice: None };
-    let error = reader.execute(&Statement::Commit(Box::new(append))).await.unwrap_err();
-    assert_says(&error, ErrorKind::Auth, "SHOW CREATE is denied");
-    assert_says(&reader.folder(&scratch.id("v")).unwrap_err(), ErrorKind::Auth, "SHOW CREATE is denied");
+    let error = reader.write("t", named(&[(2, "b")]), LoadStrategy::Append).await.unwrap_err();
+    assert_says(&error, ErrorKind::Auth, "show create");
     assert_eq!(scratch.rows("SELECT * FROM t").await, ["1|a"]);
 }

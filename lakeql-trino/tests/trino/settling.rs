@@ -38,7 +38,7 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
     let settle = async |ticket_id: &str| trino.settle(&scratch.id("v"), ticket_id).await.unwrap();
 
     let ticket = submit(&publish).await;
-    assert_eq!(settle(&ticket.id).await, None);
+    assert_eq!(settle(&ticket.id).await, Some(false));
     trino.start(&publish, &ticket).await.unwrap_err();
     assert_eq!(scratch.names().await, ["a"]);
 
@@ -74,7 +74,7 @@ async fn a_rename_that_is_settled_before_its_start_changes_nothing_afterwards() 
         let ticket = scratch.trino.submit(&rename).await.unwrap().unwrap();
         let settled = scratch.trino.settle(&to, &ticket.id).await.unwrap();
         let names = scratch.names().await;
-        assert!(settled.is_none_or(|landed| landed == names.contains(&format!("b{round}"))), "{settled:?} {names:?}");
+        assert!(settled != Some(true) || names.contains(&format!("b{round}")), "{settled:?} {names:?}");
         _ = scratch.trino.start(&rename, &ticket).await;
         assert_eq!(scratch.names().await, names);
     }
