@@ -5,6 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use deltalake::datafusion::common::tree_node::Transformed;
 use deltalake::datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use deltalake::datafusion::logical_expr::simplify::SimplifyContext;
+use deltalake::datafusion::logical_expr::utils::merge_schema;
 use deltalake::datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 use deltalake::datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
@@ -30,7 +31,13 @@ pub(super) fn prepare_comparisons(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 /// After analysis, which has given the operands of each comparison one type.
 pub(super) fn widen_comparisons(plan: LogicalPlan) -> Result<LogicalPlan> {
-    rewrite_plan(plan, widen)
+    let widen_keys = |node| {
+        let LogicalPlan::Join(mut join) = node else { return Ok(Transformed::no(node)) };
+        let input = merge_schema(&[&join.left, &join.right]);
+        join.on.iter_mut().try_for_each(|(left, right)| widen_operands(vec![left, right], &input).map(drop))?;
+        Ok(Transformed::yes(LogicalPlan::Join(join)))
+    };
+    rewrite_plan(plan.transform_up_with_subqueries(widen_keys)?.data, widen)
 }
 
 fn widen(mut expr: Expr, Place { input, .. }: Place) -> Result<Transformed<Expr>> {
@@ -56,6 +63,12 @@ fn widen(mut expr: Expr, Place { input, .. }: Place) -> Result<Transformed<Expr>
         }
         _ => Vec::new(),
     };
+    let changed = widen_operands(operands, input)?;
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Returns whether they were changed.
+fn widen_operands(operands: Vec<&mut Expr>, input: &DFSchema) -> Result<bool> {
     let rounds = operands.iter().any(|operand| may_round(operand, input));
     match operands.first().and_then(|operand| operand.get_type(input).ok()) {
         Some(DataType::Decimal128(..)) if rounds => {
@@ -67,9 +80,9 @@ fn widen(mut expr: Expr, Place { input, .. }: Place) -> Result<Transformed<Expr>
         }
         Some(common @ DataType::Date32) if rounds => widen_times(operands, &common, input)?,
         Some(common @ DataType::Timestamp(TimeUnit::Nanosecond, _)) => widen_times(operands, &common, input)?,
-        _ => return Ok(Transformed::no(expr)),
+        _ => return Ok(false),
     }
-    Ok(Transformed::yes(expr))
+    Ok(true)
 }
 
 /// In microseconds if each operand is whole in them, so that files can still be skipped, and else as numbers.

@@ -10,7 +10,7 @@ use deltalake::datafusion::common::{DFSchema, Result};
 use deltalake::datafusion::datasource::provider_as_source;
 use deltalake::datafusion::logical_expr::{
     BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident, when,
 };
 
 use super::rewrite::{Place, Usage, rewrite_plan};
@@ -57,6 +57,10 @@ fn hide(expr: Expr, place: Place) -> Result<Transformed<Expr>> {
         Expr::BinaryExpr(both) if may_combine_lists(both, place.usage) => {
             return expr.map_children(|side| Ok(Transformed::yes(opaque(side))));
         }
+        // `x ^ x` becomes 0, and `x ~ '.*'` a test for NULL.
+        _ if let Some(value) = loses_null(&expr) => {
+            return when(value.clone().is_not_null(), expr).end().map(Transformed::yes);
+        }
         _ => false,
     };
     Ok(if misleads { Transformed::yes(opaque(expr)) } else { Transformed::no(expr) })
@@ -76,6 +80,23 @@ fn changes_value(cast: &Cast, input: &DFSchema) -> bool {
             (None, Some(_)) => from.is_temporal(),
             (None, None) => false,
         },
+    }
+}
+
+/// The operand whose NULL the simplified expression would not pass on.
+fn loses_null(expr: &Expr) -> Option<&Expr> {
+    let matches_all = |pattern: &Expr| pattern.as_literal().and_then(|it| it.try_as_str()) == Some(Some(".*"));
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::BitwiseXor, right }) if left == right => Some(left),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::RegexMatch | Operator::RegexIMatch, right })
+            if matches_all(right) =>
+        {
+            Some(left)
+        }
+        Expr::ScalarFunction(call) if call.name() == "regexp_like" && call.args.get(1).is_some_and(matches_all) => {
+            call.args.first()
+        }
+        _ => None,
     }
 }
 

@@ -1,5 +1,5 @@
-//! Comparisons of row values, such as `(a, b) < (1, 2)`, written out field by field. DataFusion compares them as
-//! structs, in which NULL is a value like any other.
+//! Comparisons with several values at once, written so that NULL counts as unknown. DataFusion compares rows such
+//! as `(a, b) < (1, 2)` as structs, in which NULL is a value like any other.
 
 use std::ops::ControlFlow;
 
@@ -14,7 +14,9 @@ use crate::sql::any;
 pub(super) fn expand_rows(statement: &mut Statement) -> Result<()> {
     let visited = ast::visit_expressions_mut(statement, |expr| match expanded(expr) {
         Ok(new) => {
-            new.into_iter().for_each(|new| *expr = nested(new));
+            if let Some(new) = new {
+                *expr = new;
+            }
             ControlFlow::Continue(())
         }
         Err(error) => ControlFlow::Break(error),
@@ -42,9 +44,25 @@ fn expanded(expr: &Expr) -> Result<Option<Expr>> {
         Expr::AnyOp { left, .. } | Expr::AllOp { left, .. } if fields(left).is_some() => {
             return Err(Error::unsupported("ANY and ALL do not take a row of values; use IN, NOT IN or EXISTS"));
         }
+        // DataFusion overlooks an array's NULLs in ANY, but not in ALL.
+        Expr::AnyOp { left, compare_op, right, .. }
+            if !matches!(**right, Expr::Subquery(_))
+                && let Some(opposite) = opposite(compare_op) =>
+        {
+            (Expr::AllOp { left: left.clone(), compare_op: opposite, right: right.clone() }, true)
+        }
+        Expr::Case { operand: Some(operand), .. } if fields(operand).is_some() => {
+            return Err(Error::unsupported("CASE does not take a row of values; write CASE WHEN (a, b) = (…)"));
+        }
         _ => return Ok(None),
     };
-    Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: nested(test).into() } } else { test }))
+    Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: test.into() } } else { test }))
+}
+
+fn opposite(inequality: &BinaryOperator) -> Option<BinaryOperator> {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let pairs = [(NotEq, Eq), (Lt, GtEq), (LtEq, Gt), (Gt, LtEq), (GtEq, Lt)];
+    pairs.into_iter().find(|(own, _)| own == inequality).map(|(_, opposite)| opposite)
 }
 
 fn fields(row: &Expr) -> Option<&[Expr]> {
@@ -98,14 +116,10 @@ fn is_among(row: &Expr, length: usize, query: &Query) -> Result<Expr> {
         }
         Expr::Exists { subquery, negated: false }
     };
-    let unknown = exists(Expr::IsNull(nested(equal.clone()).into()));
+    let unknown = exists(Expr::IsNull(equal.clone().into()));
     Ok(binary(exists(equal), BinaryOperator::Or, binary(Expr::value(Value::Null), BinaryOperator::And, unknown)))
 }
 
 fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: nested(left).into(), op, right: nested(right).into() }
-}
-
-fn nested(expr: Expr) -> Expr {
-    Expr::Nested(expr.into())
+    Expr::BinaryOp { left: left.into(), op, right: right.into() }
 }

@@ -30,10 +30,19 @@ impl Script {
     /// Does work on this statement, on a stack that is deep enough for it.
     pub async fn with_stack<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = Box::pin(work);
-        if self.depth <= SHALLOW {
+        if self.depth <= SHALLOW && !self.grows_in_planning() {
             return work.await;
         }
         std::future::poll_fn(|context| stacker::grow(STACK_WHEN_DEEP, || work.as_mut().poll(context))).await
+    }
+
+    /// Whether it has a subquery, or may have a row before `IN`. Both are planned as deeper trees than they look.
+    fn grows_in_planning(&self) -> bool {
+        self.tokens.windows(2).any(|pair| match (&pair[0].token, &pair[1].token) {
+            (Token::LParen, Token::Word(word)) => matches!(word.keyword, Keyword::SELECT | Keyword::WITH),
+            (Token::RParen, Token::Word(word)) => matches!(word.keyword, Keyword::IN | Keyword::NOT),
+            _ => false,
+        })
     }
 
     /// The statement's first keyword, unless it begins a query.

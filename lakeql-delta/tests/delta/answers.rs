@@ -44,6 +44,9 @@ async fn a_subquery_with_a_null_makes_in_unknown() {
         ("n NOT IN (SELECT n FROM k WHERE false)", "1 2 3"),
         ("id NOT IN (SELECT n FROM k WHERE k.id = t.id)", "3"),
         ("id = 1 AND (SELECT count(*) FROM k HAVING count(*) > 5) IS NULL", "1"),
+        ("(n ^ n) IS NULL", "3"),
+        ("NOT (CAST(n AS varchar) ~ '.*') OR NOT regexp_like(CAST(n AS varchar), '.*')", ""),
+        ("(id < ANY ([2, NULL])) IS NULL", "2 3"),
         ("n >= ALL (SELECT n FROM t WHERE id < 3)", "2"),
         ("(id, n) NOT IN (SELECT id, n FROM k)", "3"),
         ("(id, n) IN (SELECT id, n FROM k)", "1"),
@@ -53,6 +56,10 @@ async fn a_subquery_with_a_null_makes_in_unknown() {
     ];
     selects(&lake, &cases).await;
     assert_eq!(lake.rows("SELECT id, id IN (SELECT n FROM k) FROM t").await, ["1|true", "2|NULL", "3|NULL"]);
+    let nested = "MERGE INTO t USING k s ON t.id = s.id WHEN MATCHED AND s.n = 9 THEN DELETE
+        WHEN MATCHED AND (t.id, t.n) NOT IN (SELECT id, n FROM k a WHERE id IN
+            (SELECT id FROM k b WHERE (id, n) NOT IN (SELECT 8, 9) AND b.id = a.id)) THEN UPDATE SET n = 0";
+    assert_eq!(lake.run(nested).await, Some(0));
     let unknown = "t.id NOT IN (SELECT n FROM k) OR t.id = 0";
     for change in [
         format!("DELETE FROM t WHERE {unknown}"),
@@ -85,6 +92,22 @@ async fn a_correlated_subquery_is_right_or_refused() {
 }
 
 #[tokio::test]
+async fn a_lateral_join_is_right_or_refused() {
+    let lake = with_nulls().await;
+    let (count, own) = ("LATERAL (SELECT count(*) AS c FROM k WHERE k.id = t.id) z", "FROM k WHERE k.id = t.id) z");
+    for (join, rows) in [
+        (format!(", {count}"), "1|1 2|1 3|0"),
+        (format!("JOIN {count} ON c < t.id"), "2|1 3|0"),
+        (format!("LEFT JOIN {count} ON c < t.id"), "1|NULL 2|1 3|0"),
+        (format!("LEFT JOIN LATERAL (SELECT 7 AS c {own} ON t.id IN (SELECT n FROM k)"), "1|7 2|NULL 3|NULL"),
+        (", LATERAL (SELECT a.id AS c FROM k a, k b WHERE a.id = t.id AND b.id = t.n + 1) z".into(), "1|1"),
+    ] {
+        assert_eq!(lake.rows(&format!("SELECT t.id, z.c FROM t {join}")).await.join(" "), rows, "{join}");
+    }
+    lake.refuses(&format!("SELECT * FROM t, LATERAL (SELECT row_number() OVER () {own}"), "window function").await;
+}
+
+#[tokio::test]
 async fn intersect_all_and_except_all_count_equal_rows() {
     let lake = Fixture::new();
     let sql = |operation| format!("VALUES (1), (1), (1), (NULL), (NULL) {operation} ALL VALUES (1), (NULL)");
@@ -114,6 +137,7 @@ async fn a_number_is_compared_without_rounding() {
         ("CAST(x AS decimal(9,0)) = 2", "2"),
     ];
     selects(&lake, &cases).await;
+    assert_eq!(lake.rows("SELECT id FROM t JOIN (SELECT s AS x FROM t) u USING (x)").await, ["2"]);
     assert_eq!(lake.run("DELETE FROM t WHERE x = '0.104'").await, Some(0));
     lake.refuses("SELECT nullif(x, '0.104') FROM t", "would round").await;
     lake.refuses(&format!("SELECT x = '0.1{}1' FROM t", "0".repeat(40)), "at most 38 digits").await;

@@ -290,6 +290,8 @@ async fn chains_up_to_the_limit_run() {
     assert_eq!(lake.rows(&format!("SELECT count(*) FROM stock WHERE {any}")).await, ["2"]);
     let all = chain(145, " AND ", &|n| format!("itemid <> {}", n * 2));
     assert_eq!(lake.rows(&format!("SELECT count(*) FROM stock WHERE {all}")).await, ["2"]);
+    let rows = chain(1000, ", ", &|n| format!("({n}, 2)"));
+    assert_eq!(lake.rows(&format!("SELECT name FROM stock WHERE (shop, itemid) IN ({rows})")).await, ["bolt"]);
     let sum = chain(290, " + ", &|_| "price".into());
     assert_eq!(lake.rows(&format!("SELECT {sum} FROM stock WHERE itemid = 2")).await, ["72.50"]);
     assert_eq!(lake.rows(&chain(500, " UNION ALL ", &|n| format!("SELECT {n}"))).await.len(), 500);

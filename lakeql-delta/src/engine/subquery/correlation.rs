@@ -48,6 +48,7 @@ impl Rows {
                 let renamed = columns.map(|(column, new)| column.alias_qualified(new.relation, new.name));
                 Self::of(&alias.input, grouped, names)?.project(renamed.collect())
             }
+            LogicalPlan::Subquery(inner) => Self::of(&inner.subquery, grouped, names),
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => Self::of(&sort.input, grouped, names),
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 let rows = Self::of(input, grouped, names)?;

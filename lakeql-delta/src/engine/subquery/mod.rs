@@ -4,6 +4,7 @@
 //! Each subquery is joined to the input of its node, and what the join adds takes its place.
 
 mod correlation;
+mod lateral;
 mod outer;
 
 use deltalake::datafusion::common::Result;
@@ -14,6 +15,7 @@ use deltalake::datafusion::logical_expr::{
 };
 
 use self::correlation::{Names, is_correlated, refusal};
+use self::lateral::{is_lateral, join_lateral};
 use self::outer::Outer;
 use super::rewrite::{Place, Usage, rewrite_expressions};
 
@@ -24,6 +26,14 @@ pub(super) fn join_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn join_to_node(node: LogicalPlan, names: &mut Names) -> Result<Transformed<LogicalPlan>> {
+    let node = match node {
+        LogicalPlan::Join(join) if is_lateral(&join.right) => {
+            return join_lateral(join, names)?
+                .transform_up(|node| join_to_node(node, names))
+                .map(|done| Transformed::yes(done.data));
+        }
+        other => other,
+    };
     let mut has_subquery = false;
     node.apply_subqueries(|_| {
         has_subquery = true;

@@ -22,10 +22,10 @@ pub(super) struct Outer<'a> {
 }
 
 /// The one row of an aggregate with no GROUP BY, in terms of the outer row.
-struct Row {
-    values: Vec<Expr>,
+pub(super) struct Row {
+    pub values: Vec<Expr>,
     /// False or NULL where HAVING rejects it.
-    is_kept: Expr,
+    pub is_kept: Expr,
 }
 
 impl Outer<'_> {
@@ -105,7 +105,8 @@ impl Outer<'_> {
         Ok(alias)
     }
 
-    fn single_row(&mut self, subquery: &LogicalPlan) -> Result<Option<Row>> {
+    /// None unless the subquery is a correlated aggregate with no GROUP BY.
+    pub fn single_row(&mut self, subquery: &LogicalPlan) -> Result<Option<Row>> {
         let input = match subquery {
             _ if !is_correlated(subquery) => return Ok(None),
             LogicalPlan::Aggregate(totals) if totals.group_expr.is_empty() => return self.totals(totals).map(Some),
@@ -155,6 +156,7 @@ impl Outer<'_> {
 /// The input of a node that has a row exactly if its input has, and never more rows.
 fn keeps_first_row(node: &LogicalPlan) -> Option<&LogicalPlan> {
     let keeps = match node {
+        LogicalPlan::Subquery(_) => true,
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Distinct(Distinct::All(_)) => true,
         LogicalPlan::Sort(sort) => sort.fetch.is_none(),
         LogicalPlan::Limit(limit) => {
