@@ -156,6 +156,8 @@ fn with_remedy(sql: &CommitSql<'_>, release: Release, error: Error) -> Error {
         error.advise("A MERGE holds the incoming rows in Trino's memory: raise query.max-memory, or write fewer rows")
     } else if error.message().contains("MERGE_TARGET_ROW_MULTIPLE_MATCHES") && release.may_miscount_matches() {
         error.advise("Trino 478 to 483 can report this when no key repeats: try again, or use another release")
+    } else if error.message().contains("at least format version 2") {
+        return error.advise("Upgrade it with ALTER TABLE … SET PROPERTIES format_version = 2");
     } else {
         return error;
     };

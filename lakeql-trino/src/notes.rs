@@ -42,9 +42,13 @@ impl Trino {
     pub(crate) async fn put_note(&self, name: &TableId, text: &str) -> Result<()> {
         let (catalog, session) = (self.catalog(&name.schema).await?, self.session()?);
         self.check_drops(&name.schema).await?;
+        // A writer of Iceberg needs no right to create views.
+        let refuses_views = |kind| {
+            kind == ErrorKind::Unsupported || (kind == ErrorKind::Auth && catalog.connector == Connector::Iceberg)
+        };
         if self.keeps_views(catalog, &name.schema).await? {
             match session.run(&ddl::note(TableKind::View, name, text), Stakes::Write).await {
-                Err(error) if error.kind() == ErrorKind::Unsupported => catalog.has_no_views.store(true, Relaxed),
+                Err(error) if refuses_views(error.kind()) => catalog.has_no_views.store(true, Relaxed),
                 done => return done.map(drop),
             }
         }

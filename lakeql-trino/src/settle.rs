@@ -22,8 +22,9 @@ enum End {
     Failed {
         doubtful: bool,
     },
-    /// It failed at this time, perhaps with a request to the catalog unanswered.
-    InFlight(String),
+    /// It failed, perhaps with a request to the catalog unanswered. A commit after this time blocks that
+    /// request, unless it replaces the table, which a catalog accepts over any version.
+    InFlight(Option<String>),
     /// None of its work began.
     NeverStarted,
     Forgotten,
@@ -44,6 +45,7 @@ struct Status {
     has_tasks: bool,
     has_running_tasks: bool,
     last_stage_stopped: bool,
+    replaces: bool,
 }
 
 enum Lookup {
@@ -122,7 +124,7 @@ impl Trino {
         if matches!(end, End::Finished) {
             return Ok(Some(true));
         }
-        let ended = if let End::InFlight(time) = &end { Some(time.as_str()) } else { None };
+        let ended = if let End::InFlight(time) = &end { time.as_deref() } else { None };
         let trace = self.trace(table, query_id(ticket_id), ended).await?;
         let is_hive = self.catalog(&table.schema).await?.connector == Connector::Hive;
         match (end, trace) {
@@ -176,7 +178,7 @@ impl Trino {
         Ok(if !status.has_tasks && status.is_young {
             End::NeverStarted
         } else if may_be_in_flight && !self.was_rejected(ticket_id).await? {
-            End::InFlight(status.ended)
+            End::InFlight((!status.replaces).then_some(status.ended))
         } else {
             End::Failed { doubtful: !status.last_stage_stopped }
         })
@@ -192,7 +194,8 @@ impl Trino {
         let id = sql::literal(query_id(ticket_id));
         let query = format!(
             "SELECT state, error_type, error_code, to_iso8601(\"end\"), started = \"end\", \
-             created > now() - INTERVAL '1' MINUTE, \"end\" < now() - INTERVAL '{MINUTES_IN_FLIGHT}' MINUTE, t.* \
+             created > now() - INTERVAL '1' MINUTE, \"end\" < now() - INTERVAL '{MINUTES_IN_FLIGHT}' MINUTE, t.*, \
+             starts_with(query, 'CREATE OR REPLACE') \
              FROM system.runtime.queries, (SELECT count(*) > 0, \
              bool_or(state NOT IN ('FINISHED', 'CANCELED', 'ABORTED', 'FAILED')), \
              bool_or(stage_id LIKE '%.0' AND state <> 'FINISHED') \
@@ -200,14 +203,14 @@ impl Trino {
         );
         let lookup = self.session()?.submit(&query, Stakes::Read).await?;
         let is_same_cluster = coordinator(&lookup.ticket_id()) == coordinator(ticket_id);
-        let row: Option<[String; 10]> = match lookup.finish().await {
+        let row: Option<[String; 11]> = match lookup.finish().await {
             Err(error) if error.kind() == ErrorKind::Auth => return Ok(Lookup::Unanswered),
             page => page?.table().pop(),
         };
         let Some([state, error_type, error_name, ended, flags @ ..]) = row else {
             return Ok(if is_same_cluster { Lookup::Unlisted } else { Lookup::Unanswered });
         };
-        let [ended_at_once, is_young, ended_long_ago, has_tasks, has_running_tasks, last_stage_stopped] =
+        let [ended_at_once, is_young, ended_long_ago, has_tasks, has_running_tasks, last_stage_stopped, replaces] =
             flags.map(|flag| flag == "true");
         Ok(Lookup::Listed(Status {
             state,
@@ -220,6 +223,7 @@ impl Trino {
             has_tasks,
             has_running_tasks,
             last_stage_stopped,
+            replaces,
         }))
     }
 }

@@ -88,6 +88,11 @@ fn a_jammed_iceberg_table_heals_on_a_write_maintain_or_drop() {
     assert_eq!(rows(&trino), [FIRST[0], FIRST[1], SECOND]);
 
     replay(&trino, "jammed.sql");
+    trino.writes("second.csv --table $S.orders --mode append");
+    assert_eq!(trino.names_in("iceberg_rest"), ["lakeql_ledger", "orders"]);
+    assert_remembers(&trino, "first", "append");
+
+    replay(&trino, "jammed.sql");
     trino.ok("maintain $S.orders");
     assert_eq!(trino.names_in("iceberg_rest"), ["lakeql_ledger", "orders"]);
     assert_remembers(&trino, "first", "append");

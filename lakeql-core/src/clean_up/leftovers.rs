@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::IsDead;
 use crate::pipeline::{Found, Target};
-use crate::recovery::is_long_silent;
+use crate::recovery::seems_silent;
 use crate::scratch::{PROVEN, Role, Run, Scratch};
 use crate::{Result, StorageKey};
 
@@ -89,10 +89,10 @@ impl Leftovers {
         self.tables.iter().any(|found| matches!(found.scratch.role, Role::Claim | Role::Intent | Role::Old))
     }
 
-    /// Whether a writer that is known to be gone left its claim or its commit open.
+    /// Whether a writer that seems to be gone left its claim or its commit open.
     pub fn has_dead_commit(&self, target: &Target, is_dead: &IsDead<'_>) -> bool {
         let claimed = self.runs_with(Role::Claim);
-        let is_gone = |run: &Run| is_dead(run) || is_long_silent(target, &self.tables, run);
+        let is_gone = |run: &Run| is_dead(run) || seems_silent(target, &self.tables, run);
         claimed.iter().any(is_gone) || !self.unsettled_runs().is_subset(&claimed)
     }
 

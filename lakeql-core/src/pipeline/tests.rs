@@ -24,9 +24,10 @@ impl Packer for OnePayload {
 }
 
 /// Whether the table's claim is held while a load commits to a table of these partition columns.
-async fn commits_under_the_claim(partitions_clash: bool, partitioned: bool, load: LoadStrategy) -> bool {
+async fn commits_under_the_claim(partitions_clash: bool, partitioned: bool, load: LoadStrategy, number: bool) -> bool {
     let id = SchemaId { catalog: None, name: "s".into() }.table("t");
-    let mut definition = TableDefinition::new(["id", "day"].map(|name| Column::new(name, ColumnType::Int64)).into());
+    let mut definition =
+        TableDefinition::new(["id", "day", "number"].map(|name| Column::new(name, ColumnType::Int64)).into());
     definition
         .partitioning
         .extend(partitioned.then(|| PartitionField { column: "day".into(), transform: Transform::Identity }));
@@ -63,16 +64,18 @@ async fn commits_under_the_claim(partitions_clash: bool, partitioned: bool, load
     });
     let source = Arc::new(source);
     let lake = Lake::new(source.clone(), Arc::new(InsertInto::new(source)));
-    lake.write("t", Records::from_json(&[json!({"id": 1, "day": 1})]).unwrap(), load).await.unwrap();
+    let write = lake.write("t", Records::from_json(&[json!({"id": 1, "day": 1})]).unwrap(), load);
+    if number { write.auto_increment("number") } else { write }.await.unwrap();
     claimed.lock().unwrap().expect("the load was committed")
 }
 
 #[tokio::test]
 async fn a_keyed_load_takes_the_claim_where_commits_to_different_partitions_do_not_clash() {
     let upsert = || LoadStrategy::upsert(["id"]);
-    assert!(commits_under_the_claim(false, true, upsert()).await);
-    assert!(commits_under_the_claim(false, true, LoadStrategy::FullLoad).await);
-    assert!(!commits_under_the_claim(false, true, LoadStrategy::Append).await);
-    assert!(!commits_under_the_claim(false, false, upsert()).await);
-    assert!(!commits_under_the_claim(true, true, upsert()).await);
+    assert!(commits_under_the_claim(false, true, upsert(), false).await);
+    assert!(commits_under_the_claim(false, true, LoadStrategy::FullLoad, false).await);
+    assert!(commits_under_the_claim(false, true, LoadStrategy::Append, true).await);
+    assert!(!commits_under_the_claim(false, true, LoadStrategy::Append, false).await);
+    assert!(!commits_under_the_claim(false, false, upsert(), false).await);
+    assert!(!commits_under_the_claim(true, true, upsert(), false).await);
 }

@@ -143,8 +143,14 @@ impl Contest<'_> {
     }
 }
 
+/// Whether a run is worth watching. Only its clock says so, which proves nothing.
+pub(crate) fn seems_silent(target: &Target, found: &[Found], run: &Run) -> bool {
+    let silence = run.age(target.now()).saturating_sub(Duration::from_millis(latest_stamp(found, run)));
+    silence > target.pipeline.settings.lease.saturating_mul(4)
+}
+
 /// Whether a run's notes are so old that it need not be watched for a lease.
-pub(crate) fn is_long_silent(target: &Target, found: &[Found], run: &Run) -> bool {
+fn is_long_silent(target: &Target, found: &[Found], run: &Run) -> bool {
     signs_of_life(found, run).all(|note| target.is_stale(&note.scratch))
 }
 

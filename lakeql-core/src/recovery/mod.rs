@@ -14,7 +14,7 @@ mod swap;
 use std::collections::BTreeSet;
 
 use self::claim::Claim;
-pub(crate) use self::claim::is_long_silent;
+pub(crate) use self::claim::seems_silent;
 pub(crate) use self::copies::Copies;
 use self::doubt::{Doubt, Doubts};
 pub(crate) use self::intent::{Ending, Intent, Naming};

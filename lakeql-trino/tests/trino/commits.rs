@@ -164,7 +164,7 @@ async fn a_commit_is_settled_however_far_it_got() {
         let id = ticket.id.split('/').next().unwrap();
         let settle = async {
             let state = format!("SELECT state FROM system.runtime.queries WHERE query_id = '{id}'");
-            while scratch.rows(&state).await != ["RUNNING"] {}
+            scratch.wait_for(&state, &["RUNNING"]).await;
             trino.settle(&table, &ticket.id).await.unwrap()
         };
         let (ended, settled) = tokio::join!(trino.start(&endless, &ticket), settle);
@@ -178,7 +178,7 @@ async fn a_commit_is_settled_however_far_it_got() {
         // A client that leaves after its first poll: the statement commits, and never ends.
         let (ticket, _) = append("SELECT BIGINT '3' id").await;
         scratch.bare_client("etl").get_next::<trino_rust_client::Row>(&ticket.handle).await.unwrap();
-        while scratch.rows("SELECT * FROM t").await != ["2", "3"] {}
+        scratch.wait_for("SELECT * FROM t", &["2", "3"]).await;
         assert_eq!(trino.settle(&table, &ticket.id).await.unwrap(), Some(true));
 
         // Statements that Trino has forgotten: one that the history reaches back to, and an older one.
@@ -275,16 +275,14 @@ async fn writers_that_race_for_a_schema_a_table_and_its_rows_all_get_through() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs scripts/servers"]
-async fn a_full_load_keeps_the_codec_and_the_line_of_snapshots_of_another_engines_table() {
+/// A table `t` as another engine creates it: with no snapshot, and properties of its own.
+async fn with_a_foreign_table(format_version: u8) -> Scratch {
     let (scratch, storage) = (Scratch::new("iceberg_rest").await, servers::storage());
     let folder = scratch.trino.folder(&scratch.id("t")).unwrap();
     let location = storage.url(&folder);
     scratch.run(&format!("CREATE TABLE t (id bigint) WITH (location = '{location}')")).await;
-    // The table as another engine creates it: with no snapshot, and properties of its own.
     let metadata = serde_json::json!({
-        "format-version": 2, "table-uuid": "00000000-0000-4000-8000-000000000000", "location": location,
+        "format-version": format_version, "table-uuid": "00000000-0000-4000-8000-000000000000", "location": location,
         "last-sequence-number": 0, "last-updated-ms": 1, "last-column-id": 1, "last-partition-id": 999,
         "current-schema-id": 0, "default-spec-id": 0, "default-sort-order-id": 0,
         "schemas": [{ "type": "struct", "schema-id": 0, "fields": [{ "id": 1, "name": "id", "required": false, "type": "long" }] }],
@@ -296,6 +294,24 @@ async fn a_full_load_keeps_the_codec_and_the_line_of_snapshots_of_another_engine
     let mut upload = storage.upload(&file.key).await.unwrap();
     upload.write(metadata.to_string().into()).await.unwrap();
     upload.finish().await.unwrap();
+    scratch
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_table_of_the_first_format_takes_a_full_load_after_the_upgrade_that_its_refusal_names() {
+    let scratch = with_a_foreign_table(1).await;
+    let load = || scratch.by_insert().write("t", Input::query("SELECT 1 id"), LoadStrategy::FullLoad);
+    assert_says(&load().await.unwrap_err(), ErrorKind::Unsupported, "SET PROPERTIES format_version = 2");
+    scratch.run("ALTER TABLE t SET PROPERTIES format_version = 2").await;
+    load().await.unwrap();
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_full_load_keeps_the_codec_and_the_line_of_snapshots_of_another_engines_table() {
+    let scratch = with_a_foreign_table(2).await;
 
     let load = async |table, id: i64| {
         let rows = batch([("id", array(Int64Array::from(vec![id])))]);

@@ -50,3 +50,20 @@ samples! {
     sample_of_memory_insert: 8, insert("memory");
     sample_of_memory_storage: 6, storage("memory");
 }
+
+/// Views and renames exist only on these, so their recovery is not left to the sample.
+macro_rules! on_hive {
+    ($($name:ident: $check:ident, $kit:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs scripts/servers"]
+        fn $name() {
+            lakeql_core::conformance::run(stringify!($check), async { $kit });
+        }
+    )*};
+}
+
+on_hive! {
+    a_late_call_on_hive_files: a_late_call_cannot_repeat_a_load, storage("hive");
+    a_backup_of_a_hive_view: a_table_that_is_renamed_after_a_failure_keeps_its_rows, storage("hive");
+    a_name_taken_in_a_hive_swap: a_table_whose_name_is_taken_after_a_crash_is_kept, insert("hive");
+}

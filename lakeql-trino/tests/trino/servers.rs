@@ -89,6 +89,17 @@ impl Scratch {
         rows(&self.trino, sql).await
     }
 
+    /// Asks until a query gives these rows, for at most two minutes.
+    pub async fn wait_for(&self, sql: &str, rows: &[&str]) {
+        for _ in 0..1200 {
+            if self.rows(sql).await == rows {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        panic!("{sql} never gave {rows:?}");
+    }
+
     pub async fn names(&self) -> Vec<String> {
         let tables = self.trino.tables(&self.schema, "").await.unwrap();
         tables.iter().map(|table| table.name.as_str().to_owned()).collect()

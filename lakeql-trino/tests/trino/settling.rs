@@ -50,6 +50,7 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
     // A client that leaves after its first poll.
     let ticket = submit(&rename("v", "w")).await;
     scratch.bare_client("etl").get_next::<trino_rust_client::Row>(&ticket.handle).await.unwrap();
+    scratch.wait_for("SHOW TABLES", &["a", "w"]).await;
     assert_eq!((settle(&ticket.id).await, scratch.names().await), (Some(true), vec!["a".into(), "w".into()]));
 
     let wrong_kind = rename("a", "b");
@@ -160,6 +161,23 @@ async fn a_commit_that_failed_inside_the_catalog_stays_unsettled_until_it_is_ove
         let settled = server.trino(|_| ()).settle(&id("t"), "q1/slug/1").await;
         assert_eq!(settled.map_err(|error| error.kind()), expected, "{cause} {landed} {overtaken}");
     }
+}
+
+#[tokio::test]
+async fn no_later_commit_blocks_a_late_replace() {
+    let server = Scripted::catalog("iceberg", "434", |request| match request {
+        _ if request.contains("system.runtime") => {
+            let (yes, no, ended) = ("true", "false", "2027-01-01T00:00:00Z");
+            table(&[["FAILED", "EXTERNAL", "ICEBERG_COMMIT_ERROR", ended, no, yes, no, yes, no, yes, yes]])
+        }
+        _ if request.contains("$snapshots") => {
+            table(&[["false", "true", if request.contains("2027-01-01") { "true" } else { "false" }]])
+        }
+        _ => failure("ICEBERG_COMMIT_ERROR", "EXTERNAL", "Failed to commit", "a.CommitStateUnknownException"),
+    })
+    .await;
+    let unsettled = server.trino(|_| ()).settle(&id("t"), "q1/slug/1").await.unwrap_err();
+    assert!(unsettled.message().contains("may still land"), "{unsettled}");
 }
 
 #[tokio::test]

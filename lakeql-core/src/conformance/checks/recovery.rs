@@ -161,9 +161,11 @@ impl Trial {
     /// The backup is a rename where the catalog has them, and else there is only the next load to check.
     async fn back_up(&self, case: &Case<'_>) {
         let (scene, first) = (&case.scene, self.write(&case.victim).await);
-        let table = scene.describe(TABLE).await.filter(|_| scene.capabilities.replace == Replace::RenameSwap);
-        if let Some(table) = table {
-            by_hand(case, Statement::Rename { kind: table.kind, from: table.id, to: scene.schema.table(BACKUP) }).await;
+        if let Some(table) = scene.describe(TABLE).await {
+            let rename = Statement::Rename { kind: table.kind, from: table.id, to: scene.schema.table(BACKUP) };
+            let renamed = scene.kit.source.execute(&rename).await;
+            let must_rename = scene.capabilities.replace == Replace::RenameSwap;
+            assert!(renamed.is_ok() || !must_rename, "a user's own rename failed: {renamed:?}");
         }
         let backup = rows(scene, BACKUP).await;
         let next = Step::new(LoadStrategy::FullLoad, items(&[(9, None, 9)], "next"));
