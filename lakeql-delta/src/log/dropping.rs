@@ -1,8 +1,8 @@
 //! Dropping a table, and starting the next one of its name.
 //!
 //! No store removes a folder in one step. So a drop is a commit like any other, after which the table counts as
-//! missing. That entry stays, and the next table carries on from its version. As no name in the log is used twice,
-//! a request of the old table's, however late it lands, cannot touch the new one.
+//! missing. That entry stays, and the next table carries on from its version. A late request may find its name free
+//! again, but only below newer entries, where no reader looks. So only the newest entry allows anything to be deleted.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ use super::{
 use crate::maintain::{LONGEST_WRITE, STAGING, is_data};
 
 pub(super) const OPERATION: &str = "DROP TABLE";
+pub(crate) const CREATION: &str = "CREATE TABLE";
 
 /// A drop's entry has no files in it, so a larger one need not be read.
 const LARGEST_ENTRY: u64 = 400;
@@ -41,11 +42,54 @@ impl Log {
                     continue;
                 }
             }
-            return self.clear(version).await.map_err(|error| {
+            let objects = self.list(None).await.map_err(|error| self.in_doubt(error, version))?;
+            if is_followed(version, &objects) {
+                return self.confirm_drop(version).await;
+            }
+            return self.clear(version, objects).await.map_err(|error| {
                 error.with_outcome(Outcome::Committed).context(format_args!("{} is dropped, but", self.id))
             });
         }
         Ok(())
+    }
+
+    /// Fails unless the drop at `version`, which newer entries follow, ended a table.
+    async fn confirm_drop(&self, version: u64) -> Result<()> {
+        let evidence = async {
+            let history = self.read_entries().await?;
+            let starts_next = history.first().is_some_and(|(at, it)| *at == version + 1 && it.operation == CREATION);
+            Ok((starts_next, self.is_dropped_after(version).await?, self.head(version).await?))
+        };
+        match evidence.await.map_err(|error| self.in_doubt(error, version))? {
+            (true, _, _) | (_, true, None) => Ok(()),
+            // The later drop would have deleted this entry, had it been there in time.
+            (_, true, Some(_)) => Err(self.conflict("dropped").with_retryable(false)),
+            (_, false, _) => Err(self.in_doubt(self.conflict("expired the log of"), version)),
+        }
+    }
+
+    /// Fails unless the entry at `version` started the table that readers see.
+    pub(super) async fn confirm_creation(&self, version: u64, metadata: &Metadata) -> Result<()> {
+        let in_doubt = |error| self.in_doubt(error, version);
+        if self.entries().await.map_err(in_doubt)?.last().is_some_and(|(newest, _)| *newest == version)
+            || self.latest().await.map_err(in_doubt)?.is_some_and(|table| table.metadata.is_same_table(metadata))
+        {
+            return Ok(());
+        }
+        Err(match self.is_dropped_after(version).await.map_err(in_doubt)? {
+            // The drop may delete the files that the entry names, so they must not be committed again.
+            true => self.conflict("dropped").with_retryable(false),
+            false => in_doubt(self.conflict("expired the log of")),
+        })
+    }
+
+    async fn is_dropped_after(&self, version: u64) -> Result<bool> {
+        for (at, entry) in self.entries().await? {
+            if at > version && self.ends_table(Some(&entry)).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The version of the drop that a new table would follow, if any. Fails if there is a table.
@@ -60,7 +104,11 @@ impl Log {
     /// Makes way for a new table, and returns its first version.
     pub(super) async fn vacate(&self, metadata: &Metadata) -> Result<u64> {
         let Some(version) = self.last_drop().await? else { return Ok(0) };
-        self.clear(version).await?;
+        let objects = self.list(None).await?;
+        if is_followed(version, &objects) {
+            return Err(self.already_exists());
+        }
+        self.clear(version, objects).await?;
         // A log that does not begin at version 0 begins at a checkpoint. Any that another writer put there will do.
         let checkpoint = self.empty_checkpoint(metadata).await?;
         let put = async {
@@ -80,7 +128,7 @@ impl Log {
         let store = Arc::new(InMemory::new());
         let log = Self { reader: reader_of(store.clone(), &self.root), store, ..self.clone() };
         let metadata = Some(metadata.clone());
-        let create = Transaction { metadata, ..Transaction::new("CREATE TABLE", Vec::new(), Removal::Nothing) };
+        let create = Transaction { metadata, ..Transaction::new(CREATION, Vec::new(), Removal::Nothing) };
         log.put(0, create.entry(None, &[])).await?;
         log.checkpoint(0).await?;
         log.get(&checkpoint_path(0)).await?.ok_or_else(|| self.malformed("its first checkpoint was not written"))
@@ -93,9 +141,8 @@ impl Log {
         Ok(Entry::parse(&bytes, entry).is_ok_and(|entry| entry.operation == OPERATION))
     }
 
-    /// Deletes what is left of the table that was dropped at `version`. Anyone may, at any time.
-    async fn clear(&self, version: u64) -> Result<()> {
-        let objects = self.list(None).await?;
+    /// Deletes what is left of the table that was dropped at `version`, the newest entry among `objects`.
+    async fn clear(&self, version: u64, objects: Vec<ObjectMeta>) -> Result<()> {
         let Some(dropped) = objects.iter().find(|it| it.location == entry_path(version)).map(|it| it.last_modified)
         else {
             return Ok(());
@@ -123,6 +170,11 @@ impl Log {
         let added: Result<Vec<_>> = stream::iter(entries).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await;
         Ok(added?.iter().flatten().flat_map(|path| self.locate(path)).collect())
     }
+}
+
+/// Whether the log has gone on past `version`. Whoever started the next table has cleared the folder.
+fn is_followed(version: u64, objects: &[ObjectMeta]) -> bool {
+    objects.iter().any(|it| version_of(&it.location).is_some_and(|at| at > version && it.location == entry_path(at)))
 }
 
 fn checkpoint_path(version: u64) -> Path {

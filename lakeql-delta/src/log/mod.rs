@@ -23,6 +23,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
+pub(crate) use self::dropping::CREATION;
 pub(crate) use self::files::{FileReader, LiveFile, NewFile};
 pub(crate) use self::metadata::Metadata;
 pub(crate) use self::table::Table;

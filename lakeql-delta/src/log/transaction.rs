@@ -54,7 +54,10 @@ impl Transaction {
     pub async fn create(&self, log: &Log) -> Result<()> {
         let metadata = self.metadata.as_ref().ok_or_else(|| Error::missing_table(&log.id))?;
         let version = log.vacate(metadata).await?;
-        if log.put(version, self.entry(None, &[])).await? { Ok(()) } else { Err(log.already_exists()) }
+        if !log.put(version, self.entry(None, &[])).await? {
+            return Err(log.already_exists());
+        }
+        log.confirm_creation(version, metadata).await
     }
 
     /// Commits on top of the version that the change was made for.
@@ -217,7 +220,7 @@ impl Log {
         }
     }
 
-    fn in_doubt(&self, error: Error, version: u64) -> Error {
+    pub(super) fn in_doubt(&self, error: Error, version: u64) -> Error {
         let error = error.with_outcome(Outcome::Unknown).with_retryable(false);
         error.advise(format_args!("Look in the history of {} for version {version}", self.id))
     }

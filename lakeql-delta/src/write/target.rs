@@ -7,7 +7,7 @@ use lakeql_core::{DataFile, LoadMark, Outcome, Records, Result, StorageOps, Tabl
 use lakeql_storage::ParquetSerializer;
 
 use crate::DeltaLake;
-use crate::log::{Log, Metadata, Removal, Table, Transaction};
+use crate::log::{CREATION, Log, Metadata, Removal, Table, Transaction};
 
 pub(crate) struct Target {
     pub lake: DeltaLake,
@@ -88,7 +88,7 @@ impl Target {
     pub async fn commit(&self, operation: &'static str, written: Written, removal: Removal) -> Result<()> {
         let committed = async {
             let transaction = Transaction {
-                operation: if self.table.is_some() { operation } else { "CREATE TABLE" },
+                operation: if self.table.is_some() { operation } else { CREATION },
                 added: self.log.inspect(&written.files, &self.definition).await?,
                 removal,
                 metadata: self.metadata.clone(),

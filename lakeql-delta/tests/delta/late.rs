@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
-use lakeql_core::{DataSource, Maintenance, Outcome, TableName};
+use lakeql_core::{DataSource, Error, Maintenance, Outcome, TableName};
 use lakeql_delta::DeltaLake;
 use lakeql_storage::StorageOptions;
 
@@ -44,6 +44,8 @@ struct Bucket {
     failures: Vec<u16>,
     /// The last of those puts.
     held: Option<(String, Vec<u8>)>,
+    /// The next put of a log entry meets the test here twice before it is served.
+    gate: Option<Arc<Barrier>>,
 }
 
 impl Bucket {
@@ -114,9 +116,19 @@ async fn lake_in_bucket() -> (DeltaLake, Arc<Mutex<Bucket>>) {
     let served = bucket.clone();
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            // A connection that has sent nothing yet must not hold the lock.
             let served = served.clone();
-            std::thread::spawn(move || stream.peek(&mut [0]).and_then(|_| served.lock().unwrap().serve(&stream)));
+            std::thread::spawn(move || {
+                // A connection that has sent nothing yet must not hold the lock.
+                let mut start = [0; 100];
+                stream.peek(&mut start)?;
+                let puts_entry = start.starts_with(b"PUT") && String::from_utf8_lossy(&start).contains(".json ");
+                let gate = served.lock().unwrap().gate.take_if(|_| puts_entry);
+                if let Some(gate) = gate {
+                    gate.wait();
+                    gate.wait();
+                }
+                served.lock().unwrap().serve(&stream)
+            });
         }
     });
     let lake = DeltaLake::open("s3://lake", &options).unwrap();
@@ -176,4 +188,47 @@ async fn a_late_commit_does_not_land_in_the_next_table() {
     let (key, entry) = bucket.lock().unwrap().held.take().unwrap();
     bucket.lock().unwrap().objects.entry(key).or_insert(entry);
     assert_eq!(lines(lake.query("SELECT * FROM t").await.unwrap()).await, ["5", "6"]);
+}
+
+/// The error of a statement whose commit stalls while `others` run on its table. It must delete nothing.
+async fn overtaken(stalled: &'static str, table: &str, others: &[&str]) -> Error {
+    let ((lake, bucket), gate) = (lake_in_bucket().await, Arc::new(Barrier::new(2)));
+    let (lake, name) = (Arc::new(lake), TableName { catalog: None, schema: None, table: table.into() });
+    bucket.lock().unwrap().gate = Some(gate.clone());
+    let writer = lake.clone();
+    let stalled = tokio::spawn(async move { writer.run_sql(stalled).await });
+    gate.wait();
+    let (table, expire) = (lake.resolve(&name).unwrap(), Maintenance { retain: Some(Duration::ZERO), dry_run: false });
+    for other in others {
+        match *other {
+            "maintain" => drop(lake.maintain(&table, expire).await.unwrap()),
+            sql => drop(lake.run_sql(sql).await.unwrap()),
+        }
+    }
+    bucket.lock().unwrap().objects.insert("main/t/notes.txt".into(), Vec::new());
+    let before = bucket.lock().unwrap().objects.clone();
+    gate.wait();
+    let error = stalled.await.unwrap().unwrap_err();
+    assert_eq!(before.keys().find(|key| !bucket.lock().unwrap().objects.contains_key(*key)), None);
+    assert_eq!(lines(lake.query("SELECT max(n) FROM t").await.unwrap()).await, ["2"]);
+    error
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_drop_whose_name_was_freed_deletes_nothing_and_fails() {
+    let (drop, create, insert) = ("DROP TABLE t", "CREATE TABLE t AS SELECT 2 AS n", "INSERT INTO t VALUES (2)");
+    assert_eq!(overtaken(drop, "t", &[drop, create, drop, create]).await.outcome(), Outcome::Unchanged);
+    assert_eq!(overtaken(drop, "t", &[insert, insert, "maintain"]).await.outcome(), Outcome::Unknown);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_create_whose_name_was_freed_fails() {
+    let (stalled, drop, create) = ("CREATE TABLE u (s varchar)", "DROP TABLE u", "CREATE TABLE u AS SELECT 1 AS n");
+    for others in [&[create, drop][..], &[create, drop, create]] {
+        assert_eq!(overtaken(stalled, "u", others).await.outcome(), Outcome::Unchanged);
+    }
+    assert_eq!(
+        overtaken(stalled, "u", &[create, "INSERT INTO u VALUES (2)", "maintain"]).await.outcome(),
+        Outcome::Unknown
+    );
 }
