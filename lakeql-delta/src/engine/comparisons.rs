@@ -4,9 +4,10 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use deltalake::datafusion::common::tree_node::Transformed;
 use deltalake::datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use deltalake::datafusion::functions::core::expr_fn::coalesce;
 use deltalake::datafusion::logical_expr::simplify::SimplifyContext;
 use deltalake::datafusion::logical_expr::utils::merge_schema;
-use deltalake::datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
+use deltalake::datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit, try_cast};
 use deltalake::datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::rewrite::{Place, rewrite_plan};
@@ -109,7 +110,13 @@ fn widen_times(operands: Vec<&mut Expr>, common: &DataType, input: &DFSchema) ->
     let all_whole = times.iter().all(|(_, is_whole)| *is_whole);
     for (operand, (time, is_whole)) in operands.into_iter().zip(times) {
         let (unit, nanoseconds) = if is_whole { (TimeUnit::Microsecond, 1000) } else { (TimeUnit::Nanosecond, 1) };
-        *operand = time.cast_to(&DataType::Timestamp(unit, zone.clone()), input)?;
+        let ty = DataType::Timestamp(unit, zone.clone());
+        *operand = if *common == DataType::Date32 && time.get_type(input)?.is_string() {
+            // A date has forms that a timestamp has not, such as `2024-1-1`.
+            coalesce(vec![try_cast(time.clone(), ty.clone()), cast(cast(time, DataType::Date32), ty)])
+        } else {
+            time.cast_to(&ty, input)?
+        };
         if !all_whole {
             let count = cast(cast(std::mem::take(operand), DataType::Int64), DataType::Decimal128(19, 0));
             *operand = count * lit(ScalarValue::Decimal128(Some(nanoseconds), 4, 0));
@@ -129,7 +136,7 @@ fn may_round(operand: &Expr, input: &DFSchema) -> bool {
     let (Some(text), Expr::Cast(cast)) = (text_in(operand, input), operand) else { return false };
     literal(text).is_none_or(|text| match cast.field.data_type() {
         DataType::Decimal128(_, scale) => fraction_digits(text) as isize > isize::from(*scale),
-        _ => text.contains(':'),
+        _ => text.contains([':', 'T', 't', ' ']),
     })
 }
 

@@ -14,6 +14,7 @@ use super::comparisons::{prepare_comparisons, widen_comparisons};
 use super::multisets::count_copies;
 use super::opaque::hide_from_simplifier;
 use super::overflow::check_operators;
+use super::row_lists::look_up_rows;
 use super::subquery::join_subqueries;
 use super::sums::check_sums;
 
@@ -21,7 +22,15 @@ use super::sums::check_sums;
 pub(super) fn make_exact(plan: LogicalPlan, decimals: &[DataType], state: &SessionState) -> Result<LogicalPlan> {
     let plan = analyze(prepare_comparisons(plan)?, state)?;
     refuse_rounding(&plan, decimals)?;
-    let steps = [count_copies, join_subqueries, widen_comparisons, hide_from_simplifier, check_operators, check_sums];
+    let steps = [
+        count_copies,
+        join_subqueries,
+        widen_comparisons,
+        look_up_rows,
+        hide_from_simplifier,
+        check_operators,
+        check_sums,
+    ];
     steps.into_iter().try_fold(plan, |plan, step| step(plan))
 }
 

@@ -9,6 +9,7 @@ mod multisets;
 mod opaque;
 mod overflow;
 mod rewrite;
+mod row_lists;
 mod rows;
 mod session;
 mod spool;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef};
 use deltalake::datafusion::catalog::TableProvider;
 use deltalake::datafusion::catalog::view::ViewTable;
-use deltalake::datafusion::common::tree_node::{Transformed, TreeNode};
+use deltalake::datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use deltalake::datafusion::common::{DFSchema, Result};
 use deltalake::datafusion::datasource::provider_as_source;
 use deltalake::datafusion::logical_expr::{
@@ -14,6 +14,8 @@ use deltalake::datafusion::logical_expr::{
 };
 
 use super::rewrite::{Place, Usage, rewrite_plan};
+
+const NAME: &str = "opaque";
 
 /// The same rows, of which no file, row group or page is skipped by the bounds of a float. Writers leave NaN,
 /// which is the greatest value in SQL, out of those bounds.
@@ -54,8 +56,17 @@ fn hide(expr: Expr, place: Place) -> Result<Transformed<Expr>> {
         }
         // Two lists for one value are combined as sets of constants, with no thought of NULL.
         Expr::InList(test) => !test.list.iter().all(is_known),
-        Expr::BinaryExpr(both) if may_combine_lists(both, place.usage) => {
-            return expr.map_children(|side| Ok(Transformed::yes(opaque(side))));
+        Expr::BinaryExpr(both) if let Some(makes_list) = combined_lists(both, place.usage) => {
+            // The rest stays in sight, as it may hold the key of a join.
+            return expr.transform_down(|part| {
+                Ok(match &part {
+                    Expr::ScalarFunction(call) if call.name() == NAME => {
+                        Transformed::new(part, false, TreeNodeRecursion::Jump)
+                    }
+                    _ if makes_list(&part) => Transformed::new(opaque(part), true, TreeNodeRecursion::Jump),
+                    _ => Transformed::no(part),
+                })
+            });
         }
         // `x ^ x` becomes 0, and `x ~ '.*'` a test for NULL.
         _ if let Some(value) = loses_null(&expr) => {
@@ -100,7 +111,7 @@ fn loses_null(expr: &Expr) -> Option<&Expr> {
     }
 }
 
-fn is_known(item: &Expr) -> bool {
+pub(super) fn is_known(item: &Expr) -> bool {
     match item {
         Expr::Literal(value, _) => !value.is_null(),
         Expr::Cast(cast) => is_known(&cast.expr),
@@ -109,16 +120,18 @@ fn is_known(item: &Expr) -> bool {
 }
 
 /// `x IN (1, 2) AND x IN (3, 4)` would become false, and its negation true, also where `x` is NULL.
-fn may_combine_lists(BinaryExpr { left, op, right }: &BinaryExpr, usage: Usage) -> bool {
+/// If that may happen here, returns the test for the parts that may become such lists.
+fn combined_lists(BinaryExpr { left, op, right }: &BinaryExpr, usage: Usage) -> Option<fn(&Expr) -> bool> {
     let makes_list: fn(&Expr) -> bool = match op {
         Operator::And if usage == Usage::Value => {
             |it| matches!(it, Expr::InList(_) | Expr::Not(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }))
         }
         Operator::Or => |it| matches!(it, Expr::Not(_)) || matches!(it, Expr::InList(test) if test.negated),
-        _ => return false,
+        _ => return None,
     };
-    [right, left].iter().all(|side| side.exists(|it| Ok(makes_list(it))).unwrap_or(true))
-        && !left.column_refs().is_disjoint(&right.column_refs())
+    let may_combine = [right, left].iter().all(|side| side.exists(|it| Ok(makes_list(it))).unwrap_or(true))
+        && !left.column_refs().is_disjoint(&right.column_refs());
+    may_combine.then_some(makes_list)
 }
 
 fn opaque(value: Expr) -> Expr {
@@ -139,7 +152,7 @@ struct Opaque {
 
 impl ScalarUDFImpl for Opaque {
     fn name(&self) -> &str {
-        "opaque"
+        NAME
     }
 
     fn signature(&self) -> &Signature {

@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use deltalake::datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, Query, SetExpr, Statement, TableFactor, UnaryOperator, Value,
+    self, BinaryOperator, Expr, Ident, Query, SelectItem, SetExpr, Statement, TableFactor, UnaryOperator, Value,
 };
 use lakeql_core::{Error, Result};
 
@@ -35,11 +35,13 @@ fn expanded(expr: &Expr) -> Result<Option<Expr>> {
         Expr::Between { expr, negated, low, high } if fields(expr).is_some() => {
             (binary(compare(expr, &GtEq, low)?, And, compare(expr, &LtEq, high)?), *negated)
         }
-        Expr::InList { expr, list, negated } if fields(expr).is_some() && !list.is_empty() => {
+        Expr::InList { expr, list, negated }
+            if list.first().is_some_and(|first| fields(expr).or(fields(first)).is_some()) =>
+        {
             (any(list.iter().map(|row| compare(expr, &Eq, row)).collect::<Result<_>>()?), *negated)
         }
         Expr::InSubquery { expr, subquery, negated } if let Some(row) = fields(expr) => {
-            (is_among(expr, row.len(), subquery)?, *negated)
+            (is_among(row, subquery)?, *negated)
         }
         Expr::AnyOp { left, .. } | Expr::AllOp { left, .. } if fields(left).is_some() => {
             return Err(Error::unsupported("ANY and ALL do not take a row of values; use IN, NOT IN or EXISTS"));
@@ -73,9 +75,22 @@ fn fields(row: &Expr) -> Option<&[Expr]> {
     }
 }
 
+/// Beside a row, `struct(a, b)` is one too.
+fn fields_beside_row(value: &Expr) -> Option<&[Expr]> {
+    match value {
+        Expr::Struct { values, fields }
+            if fields.is_empty() && !values.iter().any(|it| matches!(it, Expr::Named { .. })) =>
+        {
+            Some(values)
+        }
+        Expr::Nested(inner) => fields_beside_row(inner),
+        other => fields(other),
+    }
+}
+
 fn compare(left: &Expr, op: &BinaryOperator, right: &Expr) -> Result<Expr> {
-    match (fields(left), fields(right)) {
-        (None, None) => Ok(binary(left.clone(), op.clone(), right.clone())),
+    match (fields_beside_row(left), fields_beside_row(right)) {
+        _ if fields(left).or(fields(right)).is_none() => Ok(binary(left.clone(), op.clone(), right.clone())),
         (Some(left), Some(right)) if left.len() == right.len() && !left.is_empty() => compare_fields(left, op, right),
         _ => Err(Error::query(format!("{left} and {right} are not rows of one length; compare them field by field"))),
     }
@@ -97,10 +112,16 @@ fn compare_fields(left: &[Expr], op: &BinaryOperator, right: &[Expr]) -> Result<
 }
 
 /// True if a row of the query is equal, and else NULL if one may be.
-fn is_among(row: &Expr, length: usize, query: &Query) -> Result<Expr> {
-    let names: Vec<_> = (0..length).map(|at| format!("lakeql_field_{at}")).collect();
-    let other = Expr::Tuple(names.iter().map(|name| Expr::Identifier(Ident::new(name))).collect());
-    let equal = compare(row, &BinaryOperator::Eq, &other)?;
+fn is_among(row: &[Expr], query: &Query) -> Result<Expr> {
+    use BinaryOperator::{And, Eq, Or};
+    let is_packed = packed_length(&query.body) == Some(row.len());
+    let names: Vec<_> = (0..if is_packed { 1 } else { row.len() }).map(|at| format!("lakeql_field_{at}")).collect();
+    let field = |at: usize| match is_packed {
+        true => Expr::CompoundIdentifier(["lakeql_row", &names[0], &format!("c{at}")].map(Ident::new).into()),
+        false => Expr::Identifier(Ident::new(&names[at])),
+    };
+    let other: Vec<_> = (0..row.len()).map(field).collect();
+    let equal = compare(&Expr::Tuple(row.to_vec()), &Eq, &Expr::Tuple(other.clone()))?;
     let Statement::Query(template) =
         Session::parse(&format!("SELECT 1 FROM (SELECT 1) lakeql_row ({})", names.join(", ")))?
     else {
@@ -116,8 +137,28 @@ fn is_among(row: &Expr, length: usize, query: &Query) -> Result<Expr> {
         }
         Expr::Exists { subquery, negated: false }
     };
-    let unknown = exists(Expr::IsNull(equal.clone().into()));
-    Ok(binary(exists(equal), BinaryOperator::Or, binary(Expr::value(Value::Null), BinaryOperator::And, unknown)))
+    // No key joins these pairs, so each search starts from the rows of one side that have a NULL.
+    let unknown = |side: &[Expr]| {
+        let has_null = any(side.iter().map(|field| Expr::IsNull(field.clone().into())).collect());
+        exists(binary(has_null, And, Expr::IsNull(equal.clone().into())))
+    };
+    let unknown = binary(unknown(&other), Or, unknown(row));
+    Ok(binary(exists(equal), Or, binary(Expr::value(Value::Null), And, unknown)))
+}
+
+/// The number of fields, if the query's only column is written as a row.
+fn packed_length(query: &SetExpr) -> Option<usize> {
+    match query {
+        SetExpr::Select(select) => match &select.projection[..] {
+            [SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }] => {
+                fields_beside_row(expr).map(<[_]>::len)
+            }
+            _ => None,
+        },
+        SetExpr::Query(inner) => packed_length(&inner.body),
+        SetExpr::SetOperation { left, .. } => packed_length(left),
+        _ => None,
+    }
 }
 
 fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {

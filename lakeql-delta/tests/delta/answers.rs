@@ -50,6 +50,13 @@ async fn a_subquery_with_a_null_makes_in_unknown() {
         ("n >= ALL (SELECT n FROM t WHERE id < 3)", "2"),
         ("(id, n) NOT IN (SELECT id, n FROM k)", "3"),
         ("(id, n) IN (SELECT id, n FROM k)", "1"),
+        ("(id, n) IN (SELECT (id, n) FROM k)", "1"),
+        ("(id, n) NOT IN (SELECT struct(id, n) FROM k)", "3"),
+        ("struct(id, n) = (1, 1)", "1"),
+        ("struct(id, n) NOT IN ((1, 1), (3, 3))", "2"),
+        ("id NOT IN (SELECT n FROM k)", ""),
+        ("n NOT IN (SELECT id + 1 FROM k)", "1"),
+        ("5 NOT IN (SELECT (SELECT count(*) FROM k HAVING count(*) > 5))", ""),
         ("(id, n) NOT IN ((1, 1), (2, NULL))", "3"),
         ("NOT (n IN (1, 2, 3, 4) AND n IN (5, 6, 7, 8))", "1 2"),
         ("n IN (id, 7, 8, 9) AND n IN (1, 4, 5, 6)", "1"),
@@ -68,6 +75,23 @@ async fn a_subquery_with_a_null_makes_in_unknown() {
     ] {
         assert_eq!(lake.run(&change).await, Some(0), "{change}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_file_is_skipped_whose_null_decides_not_in() {
+    let lake = Fixture::with(&[
+        "CREATE TABLE t (id bigint NOT NULL)",
+        "INSERT INTO t VALUES (1), (2)",
+        "CREATE TABLE k (n bigint)",
+        "INSERT INTO k VALUES (50), (NULL)",
+        "INSERT INTO k VALUES (1)",
+    ])
+    .await;
+    let rows = "(SELECT id FROM t WHERE id NOT IN (SELECT n FROM k)) x";
+    for rest in ["", "WHERE id = 2", "ORDER BY id LIMIT 1", "JOIN t USING (id)", "WHERE id IN (SELECT 2)"] {
+        assert_eq!(lake.rows(&format!("SELECT id FROM {rows} {rest}")).await, [""; 0], "{rest}");
+    }
+    assert_eq!(lake.rows(&format!("SELECT id FROM t JOIN {rows} USING (id)")).await, [""; 0]);
 }
 
 #[tokio::test]
@@ -161,6 +185,9 @@ async fn a_time_is_compared_without_rounding_or_overflow() {
         ("at = to_timestamp('2024-01-01 00:00:00')", "1"),
         ("day = '2024-01-01 12:00:00'", ""),
         ("day < '2024-01-01 12:00:00'", "1"),
+        ("day = '2024-01-01T120000'", ""),
+        ("day IN ('2024-1-1', '9999-12-31 12:00:00')", "1"),
+        ("day IN (SELECT * FROM (VALUES ('20240101'), ('9999-12-31 12:00:00')))", "1"),
         ("day < now()", "1"),
         ("day > current_timestamp - INTERVAL '1 day'", "2"),
         ("at < now() AND zoned < now()", "1"),
@@ -168,5 +195,7 @@ async fn a_time_is_compared_without_rounding_or_overflow() {
         ("day IN (SELECT zoned FROM t)", "1 2"),
     ];
     selects(&lake, &cases).await;
+    assert_eq!(lake.rows("SELECT id FROM t JOIN (VALUES ('2024-1-1'), ('20240102')) v (x) ON day = x").await, ["1"]);
+    lake.refuses("SELECT id FROM t JOIN (VALUES ('soon')) v (x) ON day = x", "soon").await;
     lake.refuses("DELETE FROM t WHERE at = '2024-01-01 00:00:00.0000000001'", "at most 9 digits").await;
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod conformance;
+mod costs;
 mod differential;
 mod fixture;
 mod foreign;

@@ -90,12 +90,11 @@ impl Rows {
 
     fn filter(self, predicate: &Expr, grouped: bool, names: &mut Names) -> Result<Self> {
         let Self { mut plan, mut keys, mut links } = self;
-        let (outer, own): (Vec<_>, Vec<_>) =
-            split_conjunction(predicate).into_iter().cloned().partition(Expr::contains_outer);
+        let (outer, own): (Vec<_>, Vec<_>) = conjuncts(predicate).into_iter().partition(Expr::contains_outer);
         if let Some(own) = conjunction(own) {
             plan = LogicalPlan::Filter(Filter::try_new(own, plan.into())?);
         }
-        let mut columns = columns_of(&plan);
+        let mut named: Vec<(Expr, String)> = Vec::new();
         for link in outer {
             if grouped && link.any_column_refs() && !is_equation(&link) {
                 return refusal("aggregates rows that it relates to the outer query by something other than `=`");
@@ -105,15 +104,44 @@ impl Rows {
                 if !is_key {
                     return Ok(Transformed::no(part));
                 }
+                if let Some((_, name)) = named.iter().find(|(known, _)| *known == part) {
+                    return Ok(Transformed::yes(ident(name)));
+                }
                 let name = names.next();
-                columns.push(part.alias(&name));
-                keys.push(ident(&name));
+                named.push((part, name.clone()));
                 Ok(Transformed::yes(ident(name)))
             });
             links.push(keyed?.data);
         }
+        keys.extend(named.iter().map(|(_, name)| ident(name)));
+        let mut columns = columns_of(&plan);
+        columns.extend(named.into_iter().map(|(part, name)| part.alias(name)));
         Ok(Self { plan: project(plan, columns)?, keys, links })
     }
+}
+
+/// The conditions that must all hold, with as many links as possible in the form `inner = outer`.
+fn conjuncts(predicate: &Expr) -> Vec<Expr> {
+    let split = |part: &Expr| match part {
+        _ if !part.contains_outer() => vec![part.clone()],
+        Expr::InList(test) if let ([only], false) = (&test.list[..], test.negated) => {
+            conjuncts(&test.expr.as_ref().clone().eq(only.clone()))
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_inner(right) => {
+            vec![right.as_ref().clone().eq(left.as_ref().clone())]
+        }
+        // `(a AND b) OR (a AND c)` is `a AND (b OR c)`.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+            let mut right = conjuncts(right);
+            let (mut common, left): (Vec<_>, Vec<_>) =
+                conjuncts(left).into_iter().partition(|it| right.contains(it) && !it.is_volatile());
+            right.retain(|it| !common.contains(it));
+            common.extend(conjunction(left).zip(conjunction(right)).map(|(left, right)| left.or(right)));
+            common
+        }
+        _ => vec![part.clone()],
+    };
+    split_conjunction(predicate).into_iter().flat_map(split).collect()
 }
 
 fn is_equation(link: &Expr) -> bool {

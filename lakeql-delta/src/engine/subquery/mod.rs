@@ -17,11 +17,11 @@ use deltalake::datafusion::logical_expr::{
 use self::correlation::{Names, is_correlated, refusal};
 use self::lateral::{is_lateral, join_lateral};
 use self::outer::Outer;
-use super::rewrite::{Place, Usage, rewrite_expressions};
+use super::rewrite::{Place, Usage, rewrite_expressions, rewrite_plan};
 
 /// The plan must have been analyzed, so that what a subquery is compared with has its type.
 pub(super) fn join_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut names = Names::default();
+    let (plan, mut names) = (rewrite_plan(plan, drop_unknown)?, Names::default());
     plan.transform_up_with_subqueries(|node| join_to_node(node, &mut names)).map(|done| done.data)
 }
 
@@ -71,12 +71,6 @@ fn replace(expr: Expr, place: Place, inputs: &mut [LogicalPlan], names: &mut Nam
             let value = outer_of(it, None, inputs, names)?.scalar(&it.subquery)?;
             return Ok(value.map_or(Transformed::no(expr), Transformed::yes));
         }
-        // Where only truth counts, this saves the joins of the other side.
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, .. })
-            if place.usage != Usage::Value && is_null(left) =>
-        {
-            return Ok(Transformed::yes(lit(false)));
-        }
         Expr::InSubquery(it) => (&it.subquery, &it.expr, Operator::Eq, it.negated),
         Expr::InList(it) if let [Expr::ScalarSubquery(only)] = &it.list[..] => {
             (only, &it.expr, Operator::Eq, it.negated)
@@ -88,9 +82,22 @@ fn replace(expr: Expr, place: Place, inputs: &mut [LogicalPlan], names: &mut Nam
         },
         _ => return Ok(Transformed::no(expr)),
     };
-    let usage = if negated { Usage::Value } else { place.usage };
-    let any = outer_of(subquery, Some(value), inputs, names)?.any(value, operator, &subquery.subquery, usage)?;
-    Ok(Transformed::yes(if negated { !any } else { any }))
+    let mut outer = outer_of(subquery, Some(value), inputs, names)?;
+    outer.any(value, operator, &subquery.subquery, negated, place.usage).map(Transformed::yes)
+}
+
+/// Where only truth counts, `a OR (NULL AND b)` is `a`, which saves the joins of `b`.
+fn drop_unknown(expr: Expr, place: Place) -> Result<Transformed<Expr>> {
+    let is_never_true =
+        |it: &Expr| matches!(it, Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, .. }) if is_null(left));
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right })
+            if place.usage != Usage::Value && is_never_true(&right) =>
+        {
+            Transformed::yes(*left)
+        }
+        other => Transformed::no(other),
+    })
 }
 
 fn is_null(value: &Expr) -> bool {

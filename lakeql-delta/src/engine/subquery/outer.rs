@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use deltalake::datafusion::common::tree_node::{Transformed, TreeNode};
-use deltalake::datafusion::common::{Column, Result, ScalarValue};
-use deltalake::datafusion::functions_aggregate::expr_fn::count;
+use deltalake::datafusion::common::{Column, NullEquality, Result, ScalarValue};
+use deltalake::datafusion::functions_aggregate::expr_fn::{bool_or, count};
 use deltalake::datafusion::logical_expr::expr_rewriter::strip_outer_reference;
-use deltalake::datafusion::logical_expr::utils::conjunction;
+use deltalake::datafusion::logical_expr::utils::{can_hash, conjunction};
 use deltalake::datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprSchemable, FetchType, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType,
-    binary_expr, cast, ident, lit, scalar_subquery, when,
+    Aggregate, Distinct, Expr, ExprSchemable, FetchType, Join, JoinConstraint, JoinType, LogicalPlan,
+    LogicalPlanBuilder, Operator, SkipType, binary_expr, cast, ident, lit, scalar_subquery, when,
 };
 
 use super::correlation::{Names, Rows, columns_of, is_correlated, project, refusal};
@@ -49,11 +49,19 @@ impl Outer<'_> {
         when(row.is_kept, row.values.swap_remove(0)).end().map(Some)
     }
 
-    /// `value operator ANY (subquery)`.
-    pub fn any(&mut self, value: &Expr, operator: Operator, subquery: &LogicalPlan, usage: Usage) -> Result<Expr> {
+    /// `value operator ANY (subquery)`, or its negation.
+    pub fn any(
+        &mut self,
+        value: &Expr,
+        operator: Operator,
+        subquery: &LogicalPlan,
+        negated: bool,
+        usage: Usage,
+    ) -> Result<Expr> {
+        let signed = |any: Expr| if negated { !any } else { any };
         let compare = |item: Expr| binary_expr(value.clone(), operator, item);
         if let Some(mut row) = self.single_row(subquery)? {
-            return Ok(row.is_kept.is_true().and(compare(row.values.swap_remove(0))));
+            return Ok(signed(row.is_kept.is_true().and(compare(row.values.swap_remove(0)))));
         }
         let name = self.names.next();
         let (items, item) = match subquery {
@@ -65,14 +73,35 @@ impl Outer<'_> {
             _ => (project(subquery.clone(), vec![columns_of(subquery).swap_remove(0).alias(&name)])?, ident(name)),
         };
         let rows = Rows::of(&items, false, self.names)?;
-        let holds = self.find(&rows, Some(compare(item.clone())), false, usage)?;
-        if usage != Usage::Value {
-            return Ok(holds);
+        let only_truth_counts = usage != Usage::Value && !negated;
+        if only_truth_counts || !(may_be_null(value, self.plan)? || may_be_null(&item, &rows.plan)?) {
+            return self.find(&rows, Some(compare(item)), negated, usage);
         }
-        let has_null = self.find(&rows, Some(item.is_null()), false, usage)?;
-        let has_rows = self.find(&rows, None, false, usage)?;
-        let is_unknown = has_null.or(value.clone().is_null().and(has_rows));
-        Ok(holds.or(lit(ScalarValue::Boolean(None)).and(is_unknown)))
+        if usage == Usage::Filter
+            && operator == Operator::Eq
+            && rows.links.is_empty()
+            && is_plain_key(value, self.plan)?
+        {
+            let (outer, keys) = (Arc::new(self.plan.clone()), vec![(value.clone(), item)]);
+            let (kind, nulls) = (JoinType::LeftAnti, NullEquality::NullEqualsNothing);
+            let null_aware = Join::try_new(outer, rows.plan.into(), keys, None, kind, JoinConstraint::On, nulls, true)?;
+            *self.plan = LogicalPlan::Join(null_aware);
+            return Ok(lit(true));
+        }
+        let holds = self.find(&rows, Some(compare(item.clone())), false, Usage::Value)?;
+        let is_unknown = self.meets_null(value, item, rows)?;
+        Ok(signed(holds.or(lit(ScalarValue::Boolean(None)).and(is_unknown))))
+    }
+
+    /// Whether there is a row for which the value or the item is NULL. It reads the rows once.
+    fn meets_null(&mut self, value: &Expr, item: Expr, rows: Rows) -> Result<Expr> {
+        if !rows.links.is_empty() {
+            return self.find(&rows, Some(item.is_null().or(value.clone().is_null())), false, Usage::Value);
+        }
+        // NULL for no rows. Else a NULL value needs nothing more, and any other needs a NULL item.
+        let has_null = bool_or(item.is_null()).alias(self.names.next());
+        let has_null = LogicalPlanBuilder::from(rows.plan).aggregate(Vec::<Expr>::new(), [has_null])?.build()?;
+        Ok(scalar_subquery(Arc::new(has_null)).gt_eq(value.clone().is_not_null()).is_true())
     }
 
     /// Whether one of the rows that belong to the outer row passes the test, or, if `negated`, none.
@@ -94,11 +123,16 @@ impl Outer<'_> {
 
     /// Returns the alias of the joined rows.
     fn join(&mut self, rows: &Rows, test: Option<Expr>, kind: JoinType) -> Result<String> {
-        let condition = conjunction(rows.links.iter().cloned().chain(test)).unwrap_or(lit(true));
-        let (alias, mut columns) = (self.names.next(), columns_of(&rows.plan));
+        let (alias, always, mut columns) = (self.names.next(), self.names.next(), columns_of(&rows.plan));
+        // As a key, a condition on the outer row alone keeps the rows that fail it from meeting every inner row.
+        let keyed = |link: &Expr| match link.any_column_refs() || kind == JoinType::LeftSemi {
+            true => link.clone(),
+            false => link.clone().eq(ident(&always)),
+        };
+        let condition = conjunction(rows.links.iter().map(keyed).chain(test)).unwrap_or(lit(true));
         // The subquery's own names could hide the outer query's.
         columns.retain(|column| column.try_as_col().is_some_and(Names::has_made));
-        columns.push(lit(true).alias(self.names.next()));
+        columns.push(lit(true).alias(always));
         let rows = LogicalPlanBuilder::from(project(rows.plan.clone(), columns)?).alias(alias.as_str())?.build()?;
         let outer = LogicalPlanBuilder::from(self.plan.clone());
         *self.plan = outer.join_on(rows, kind, [strip_outer_reference(condition)])?.build()?;
@@ -151,6 +185,20 @@ impl Outer<'_> {
         };
         Ok(Row { values: totals.aggr_expr.iter().zip(names).map(value).collect::<Result<_>>()?, is_kept: lit(true) })
     }
+}
+
+/// A scalar subquery is NULL where it has no row, which the schemas above it do not say.
+fn may_be_null(value: &Expr, input: &LogicalPlan) -> Result<bool> {
+    let has_subquery = |expr: &Expr| expr.exists(|it| Ok(matches!(it, Expr::ScalarSubquery(_)))).unwrap_or(true);
+    Ok(value.nullable(input.schema())?
+        || has_subquery(value)
+        || input.exists(|node| Ok(node.expressions().iter().any(has_subquery)))?)
+}
+
+/// Whether DataFusion's null-aware anti join can hash this value, and sees its NULLs.
+fn is_plain_key(value: &Expr, input: &LogicalPlan) -> Result<bool> {
+    let ty = value.get_type(input.schema())?;
+    Ok(value.any_column_refs() && can_hash(&ty) && (ty.is_primitive() || ty.is_string()))
 }
 
 /// The input of a node that has a row exactly if its input has, and never more rows.
