@@ -126,6 +126,11 @@ fn combined_lists(BinaryExpr { left, op, right }: &BinaryExpr, usage: Usage) -> 
         Operator::And if usage == Usage::Value => {
             |it| matches!(it, Expr::InList(_) | Expr::Not(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }))
         }
+        // What both sides share is factored out, which leaves an AND of two lists.
+        Operator::Or if usage == Usage::Value => |it| {
+            matches!(it, Expr::Not(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }))
+                || matches!(it, Expr::InList(test) if test.negated)
+        },
         Operator::Or => |it| matches!(it, Expr::Not(_)) || matches!(it, Expr::InList(test) if test.negated),
         _ => return None,
     };

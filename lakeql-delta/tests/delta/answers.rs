@@ -199,3 +199,13 @@ async fn a_time_is_compared_without_rounding_or_overflow() {
     lake.refuses("SELECT id FROM t JOIN (VALUES ('soon')) v (x) ON day = x", "soon").await;
     lake.refuses("DELETE FROM t WHERE at = '2024-01-01 00:00:00.0000000001'", "at most 9 digits").await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_list_that_both_sides_of_an_or_share_keeps_its_null() {
+    let lake = with_nulls().await;
+    for list in ["n IN (1, 2, 3, 4, 7)", "(n = 1 OR n = 2)"] {
+        let either = format!("({list} AND n = 5) OR ({list} AND n = 6)");
+        selects(&lake, &[(&format!("({either}) IS NULL"), "3"), (&format!("NOT ({either})"), "1 2")]).await;
+        assert_eq!(lake.rows(&format!("SELECT count({either}) FROM t")).await, ["2"], "{either}");
+    }
+}
