@@ -13,7 +13,8 @@ prepare_metastore() {
     printf '<property><name>%s</name><value>%s</value></property>\n' $(s3_client_settings) \
       javax.jdo.option.ConnectionURL 'jdbc:derby:db;create=true' datanucleus.schema.autoCreateAll true \
       hive.metastore.schema.verification false hive.metastore.warehouse.dir s3://lake/hms \
-      hive.metastore.server.min.threads 5 hive.warehouse.subdir.inherit.perms false hive.stats.autogather false
+      hive.metastore.server.min.threads 5 hive.warehouse.subdir.inherit.perms false hive.stats.autogather false \
+      hive.metastore.disallow.incompatible.col.type.changes false
     echo '</configuration>'
   } >"$home/hive-site.xml"
   # Thrift logs an error for each connection that a client closes.

@@ -153,6 +153,11 @@ fn known_rejection(name: &str, text: &str, causes: &Causes<'_>, message: &str) -
     } else if text.starts_with("Error: ") && text.contains("expected at the position") {
         Error::unsupported(message)
             .advise("A Hive metastore takes only letters, digits, spaces and _ . $ in the name of a struct's field")
+    } else if text.contains("types incompatible with the existing columns") {
+        // Iceberg goes on to call the commit's state unknown, though the metastore has refused it.
+        Error::config(message.split(" Cannot determine").next().unwrap_or(message).trim_end()).advise(
+            "Write to a new table, or set hive.metastore.disallow.incompatible.col.type.changes=false in the metastore",
+        )
     } else if text.contains("Unable to purge entity") {
         Error::config(message).advise(format_args!(
             "lakeql must drop its scratch tables: set {PURGE_SETTING}=true on the Polaris catalog"

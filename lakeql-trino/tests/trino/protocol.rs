@@ -85,6 +85,13 @@ async fn a_failure_is_a_conflict_only_if_nothing_can_have_been_committed() {
             "a.IllegalArgumentException",
             (Conflict, Unchanged),
         ),
+        (
+            "HIVE_METASTORE_ERROR",
+            "EXTERNAL",
+            "The following columns have types incompatible with the existing columns in their respective positions",
+            "a.CommitStateUnknownException",
+            (Config, Unchanged),
+        ),
         ("QUERY_QUEUE_FULL", "INSUFFICIENT_RESOURCES", "Too many queued queries", "", (Query, Unchanged)),
         ("USER_CANCELED", "USER_ERROR", "Query was canceled", "", (Cancelled, Unknown)),
         ("PERMISSION_DENIED", "USER_ERROR", "Access Denied", "", (Auth, Unchanged)),
