@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::adapter::{DataSource, SqlOutput};
+use crate::driver::WriteStrategy;
+use crate::model::scratch;
 use crate::{
-    AsOf, Condition, DataSource, Error, ErrorKind, Input, LoadStrategy, Maintenance, Records, Result, SchemaId,
-    SqlOutput, TableEntry, TableId, TableInfo, Version, Write, WriteStrategy, scratch,
+    AsOf, Chore, Condition, Error, ErrorKind, Input, LoadStrategy, Maintenance, Records, Result, SchemaId, TableEntry,
+    TableId, TableInfo, Version, Write,
 };
 
 /// A source, and if it may be written to, the strategy that writes. Clones share both.
@@ -93,21 +96,21 @@ impl Lake {
     }
 
     /// Recovers from dead writers, compacts small files, and removes old versions and superseded
-    /// files. Says in a line each what it did, or would do.
-    pub async fn maintain(&self, table: &str, options: Maintenance) -> Result<Vec<String>> {
+    /// files. Returns what it did, or would do.
+    pub async fn maintain(&self, table: &str, options: Maintenance) -> Result<Vec<Chore>> {
         let (strategy, table) = (self.strategy.clone()?, self.resolve(table)?);
         // Recovery comes first, as it needs the history that maintenance expires.
         let mut done = strategy.recover(&table, options).await?;
         match self.source.describe(&table).await? {
-            Some(_) => done.extend(self.source.maintain(&table, options).await?),
+            Some(_) => done.extend(self.source.writer(&table.schema).await?.tables.maintain(&table, options).await?),
             None if done.is_empty() => return Err(Error::missing_table(&table)),
             None => {}
         }
         Ok(done)
     }
 
-    /// Drops a table, with the files and load ids that lakeql keeps for it. Says in a line each what it did.
-    pub async fn drop_table(&self, table: &str) -> Result<Vec<String>> {
+    /// Drops a table, with the files and load ids that lakeql keeps for it. Returns what it did.
+    pub async fn drop_table(&self, table: &str) -> Result<Vec<Chore>> {
         self.strategy.clone()?.drop_table(&self.resolve(table)?).await
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use crate::driver::WriteStrategy;
 use crate::{
     Ident, Input, LoadId, LoadStrategy, Plan, Progress, PropertyValue, Receipt, Result, SchemaMode, WriteOptions,
-    WriteRequest, WriteStrategy,
+    WriteRequest,
 };
 
 /// A write that has not started. Await it, or ask for its [`plan`](Self::plan).

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::fs;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Error, Ident, Result, SchemaId, StorageKey, StorageOps, TableId, TableName};
+use lakeql_core::adapter::StorageKey;
+use lakeql_core::{Error, Ident, Result, SchemaId, StorageOps, TableId, TableName};
 use lakeql_storage::Storage;
 
 use crate::log::{Log, REQUESTS_AT_ONCE};

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakeql_core::adapter::{
+    Capabilities, Digits, Effect, ExternalTable, FileSupport, Partitioning, Replace, Statement, StorageKey, TypeSupport,
+};
 use lakeql_core::{
-    AsOf, Capabilities, Column, DataSource, Digits, Effect, Error, ExternalTable, FileSupport, Ident, LoadId,
-    Maintenance, Partitioning, Records, Replace, Result, SchemaId, SqlOutput, Statement, StorageKey, StorageOps,
-    TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, TypeSupport, Version,
+    AsOf, Column, DataSource, Error, Ident, LoadId, Maintenance, Records, Result, SchemaId, SqlOutput, StorageOps,
+    TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, Version,
 };
 use lakeql_storage::{Storage, StorageOptions};
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::text::infer::Spelling;
 use lakeql_core::{Column, ColumnType, Ident, Records, Result};
+use lakeql_types::infer::Spelling;
 
 use crate::align::{self, Part};
 use crate::files::Options;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
+use lakeql_core::adapter::Partitioning;
 use lakeql_core::text::Span;
-use lakeql_core::text::infer::{ColumnReader, Evidence, Habits, Reading};
-use lakeql_core::{Error, Ident, Partitioning, Result};
+use lakeql_core::{Error, Ident, Result};
+use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
 use percent_encoding::percent_decode_str;
 
 use crate::open::Reader;

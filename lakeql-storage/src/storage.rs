@@ -5,8 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Error, Listing, Result, StorageKey, StorageOps, StoredObject, Upload};
+use lakeql_core::adapter::{Listing, StorageKey, StoredObject, Upload};
+use lakeql_core::{Condition, Error, Result, StorageOps};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -134,6 +136,14 @@ impl StorageOps for Storage {
 
     async fn upload(&self, key: &StorageKey) -> Result<Box<dyn Upload>> {
         Ok(Box::new(ObjectUpload::new(self.clone(), key)?))
+    }
+
+    async fn read(&self, key: &StorageKey) -> Result<Bytes> {
+        let path = self.path(key)?;
+        async { self.store.get(&path).await?.bytes().await }.await.map_err(|error| {
+            let is_missing = matches!(error, object_store::Error::NotFound { .. });
+            self.cannot("read", key, &error).with_condition(is_missing.then_some(Condition::NotFound))
+        })
     }
 
     async fn list(&self, folder: &StorageKey) -> Result<Vec<StoredObject>> {

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use lakeql_core::{Error, Result, StorageKey, StorageOps, Upload};
+use lakeql_core::adapter::{StorageKey, Upload};
+use lakeql_core::{Error, Result, StorageOps};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayload};
 use tokio::sync::OwnedSemaphorePermit;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
-use lakeql_core::{
-    Capabilities, Digits, Error, ErrorKind, FileSupport, Ident, Partitioning, Replace, Result, SchemaId, TypeSupport,
-};
+use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};
+use lakeql_core::{Error, ErrorKind, Ident, Result, SchemaId};
 use tokio::sync::OnceCell;
 
 use crate::Trino;

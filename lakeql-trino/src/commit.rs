@@ -1,6 +1,7 @@
 //! The statements that readers see: handed to Trino first, so that their id can be saved, and then started.
 
-use lakeql_core::{Change, Commit, Condition, Effect, Error, ErrorKind, Outcome, Result, Statement, Ticket};
+use lakeql_core::adapter::{Change, Commit, Effect, Statement, Ticket};
+use lakeql_core::{Condition, Error, ErrorKind, Outcome, Result};
 
 use crate::Trino;
 use crate::catalog::Connector;

@@ -1,6 +1,7 @@
 //! Carries out the pipeline's typed statements.
 
-use lakeql_core::{Condition, Effect, Error, ErrorKind, Origin, Result, Rows, Statement, TableDefinition, TableId};
+use lakeql_core::adapter::{Effect, Origin, Rows, Statement};
+use lakeql_core::{Condition, Error, ErrorKind, Result, TableDefinition, TableId};
 use tokio::sync::OnceCell;
 
 use crate::Trino;

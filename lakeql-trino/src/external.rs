@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use async_trait::async_trait;
 use backon::Retryable;
+use lakeql_core::adapter::{ExternalTable, StorageKey};
 use lakeql_core::{
-    Column, ColumnType, Condition, Error, ErrorKind, ExternalTable, Ident, Result, StorageKey, TableDefinition,
-    TableId, TableManager,
+    Column, ColumnType, Condition, Error, ErrorKind, Ident, Result, TableDefinition, TableId, TableManager,
 };
 
 use crate::Trino;

@@ -1,6 +1,7 @@
 //! Finding out whether a catalog renames tables, by renaming an empty one.
 
-use lakeql_core::{Column, ColumnType, ErrorKind, Outcome, Result, Statement, TableId, TableKind};
+use lakeql_core::adapter::Statement;
+use lakeql_core::{Column, ColumnType, ErrorKind, Outcome, Result, TableId, TableKind};
 
 use crate::Trino;
 use crate::catalog::Connector;

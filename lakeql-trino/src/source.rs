@@ -5,9 +5,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
+use lakeql_core::adapter::{Capabilities, Effect, Packer, Statement, Ticket};
 use lakeql_core::{
-    AsOf, Capabilities, Column, DataSource, Effect, Error, Ident, Maintenance, Outcome, Packer, Records, Result,
-    SchemaId, SqlOutput, Statement, TableEntry, TableId, TableInfo, TableName, Ticket, Version,
+    AsOf, Column, DataSource, Error, Ident, Maintenance, Outcome, Records, Result, SchemaId, SqlOutput, TableEntry,
+    TableId, TableInfo, TableName, Version,
 };
 use tokio::sync::OnceCell;
 

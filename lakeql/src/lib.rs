@@ -30,6 +30,8 @@ mod address;
 mod config;
 mod connect;
 
+#[cfg(feature = "conformance")]
+pub use lakeql_conformance::{self as conformance, conformance_sample, conformance_tests};
 pub use lakeql_core::*;
 #[cfg(feature = "delta")]
 pub use lakeql_delta as delta;

@@ -1,6 +1,7 @@
 //! One change to a table's rows.
 
-use lakeql_core::{Change, ColumnType, Commit, Effect, Error, Ident, ROW_NUMBER, Result, Rows, WhenMatched};
+use lakeql_core::adapter::{Change, Commit, Effect, ROW_NUMBER, Rows, WhenMatched};
+use lakeql_core::{ColumnType, Error, Ident, Result};
 use rusqlite::Connection;
 
 use crate::catalog::{self, OrFail, each, list, quote, run, table_name};

@@ -28,9 +28,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use lakeql_core::adapter::{Capabilities, Effect, Partitioning, Replace, Statement, Ticket, TypeSupport};
 use lakeql_core::{
-    AsOf, Capabilities, DataSource, Effect, Error, Ident, Partitioning, Records, Replace, Result, SchemaId, Statement,
-    TableEntry, TableId, TableInfo, TableKind, TableName, Ticket, TypeSupport,
+    AsOf, DataSource, Error, Ident, Records, Result, SchemaId, TableEntry, TableId, TableInfo, TableKind, TableName,
 };
 use rusqlite::{Connection, TransactionBehavior};
 

@@ -1,8 +1,7 @@
 //! The pipeline's typed statements as SQL. Each runs inside one transaction.
 
-use lakeql_core::{
-    Condition, Effect, Error, Ident, Origin, Payload, PayloadBody, Result, Rows, Statement, TableDefinition,
-};
+use lakeql_core::adapter::{Effect, Origin, Payload, PayloadBody, Rows, Statement};
+use lakeql_core::{Condition, Error, Ident, Result, TableDefinition};
 use rusqlite::Connection;
 
 use crate::catalog::{self, OrFail, each, list, run, select, table_name};

@@ -19,6 +19,15 @@ pub(crate) fn is_compact(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Dictionary(..) | DataType::Decimal64(..))
 }
 
+/// The compact layout of a column of this type, if it has one.
+pub(super) fn layout(ty: &ColumnType) -> Option<DataType> {
+    match *ty {
+        ColumnType::Decimal(precision @ ..=18, scale) => Some(DataType::Decimal64(precision, scale as i8)),
+        ColumnType::Text => Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))),
+        _ => None,
+    }
+}
+
 /// The array in a compact layout, if it comes in one and `ty` holds every value as it stands.
 pub(super) fn keep(array: &ArrayRef, ty: &ColumnType) -> Option<ArrayRef> {
     match (array.data_type(), ty) {
@@ -30,8 +39,7 @@ pub(super) fn keep(array: &ArrayRef, ty: &ColumnType) -> Option<ArrayRef> {
         (DataType::Dictionary(_, values), ColumnType::Text)
             if values.is_string() && array.as_any_dictionary().values().len() <= array.len() =>
         {
-            let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-            cast(array, &dictionary).ok().filter(pays)
+            cast(array, &layout(ty)?).ok().filter(pays)
         }
         _ => None,
     }

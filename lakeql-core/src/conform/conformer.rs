@@ -11,9 +11,19 @@ use super::cast::Caster;
 use super::fingerprint::fingerprint;
 use super::keys::DistinctKeys;
 use super::{Fill, Shape, compact};
-use crate::pipeline::{Job, Route};
-use crate::statement::staged_columns;
-use crate::{Column, ColumnType, Component, Error, Result, text};
+use crate::adapter::{Capabilities, Serializer, staged_columns};
+use crate::{Column, ColumnType, Component, Error, Ident, Result, WriteOptions, text};
+
+/// What a write asks of its batches, beside their shape.
+pub(crate) struct Rules<'a> {
+    pub capabilities: &'a Capabilities,
+    pub options: &'a WriteOptions,
+    pub keys: &'a [Ident],
+    pub allows_repeats: bool,
+    pub numbered: bool,
+    /// What the batches go to, if they become files.
+    pub serializer: Option<&'a dyn Serializer>,
+}
 
 pub(crate) struct Conformer {
     schema: SchemaRef,
@@ -43,35 +53,40 @@ enum Source {
 
 impl Conformer {
     /// Fails if an input column's type could never be stored.
-    pub fn new(job: &Job, input: &Schema, load_time: DateTime<Utc>) -> Result<Self> {
-        let Shape { sent, fills, .. } = &job.shape;
-        let levels = job.shape.partition_positions();
-        let takes_compact =
-            || job.route != Route::Statements && job.target.store().is_ok_and(|store| store.serializer.takes_compact());
+    pub fn new(shape: &Shape, rules: &Rules<'_>, input: &Schema, load_time: DateTime<Utc>) -> Result<Self> {
+        let Shape { sent, fills, .. } = shape;
+        let levels = shape.partition_positions();
         let step = |(at, (column, fill)): (usize, (&Column, &Fill))| {
             let source = match *fill {
                 Fill::Input(from) => {
-                    let caster = Caster::new(input.field(from), column, job.options.truncate_timestamps)?;
+                    let caster = Caster::new(input.field(from), column, rules.options.truncate_timestamps)?;
                     Source::Input(from, Box::new(caster))
                 }
                 Fill::Null => Source::Null,
                 Fill::LoadTime => Source::LoadTime(load_time.timestamp_millis()),
                 Fill::Component(from, component) => Source::Component(from, part(component)),
             };
-            let lost_values =
-                if levels.contains(&at) { job.target.capabilities.partitioning.lost_values() } else { &[] };
-            let is_key = job.load.keys().is_some_and(|keys| keys.contains(&column.name));
-            let compact = matches!(*fill, Fill::Input(from) if compact::is_compact(input.field(from).data_type()));
-            Ok(Step { column: column.clone(), source, is_key, compact: compact && takes_compact(), lost_values })
+            let lost_values = if levels.contains(&at) { rules.capabilities.partitioning.lost_values() } else { &[] };
+            let is_key = rules.keys.contains(&column.name);
+            let mut compact = false;
+            if let Some(serializer) = rules.serializer {
+                if !serializer.takes(&column.ty.to_arrow()) {
+                    let (format, name, ty) = (serializer.format().name, &column.name, &column.ty);
+                    return Err(Error::unsupported(format!("{format} files cannot hold column {name}, a {ty}")));
+                }
+                compact = matches!(*fill, Fill::Input(from) if compact::is_compact(input.field(from).data_type()))
+                    && compact::layout(&column.ty).is_some_and(|layout| serializer.takes(&layout));
+            }
+            Ok(Step { column: column.clone(), source, is_key, compact, lost_values })
         };
         let steps: Vec<_> = sent.iter().zip(fills).enumerate().map(step).collect::<Result<_>>()?;
-        let keys = steps.iter().filter(|step| step.is_key && !job.allows_repeats()).map(|step| &step.column.ty);
+        let keys = steps.iter().filter(|step| step.is_key && !rules.allows_repeats).map(|step| &step.column.ty);
         Ok(Self {
-            distinct_keys: DistinctKeys::new(&Vec::from_iter(keys), &job.target.capabilities),
-            schema: Column::to_arrow_schema(&staged_columns(sent, job.is_numbered())),
+            distinct_keys: DistinctKeys::new(&Vec::from_iter(keys), rules.capabilities),
+            schema: Column::to_arrow_schema(&staged_columns(sent, rules.numbered)),
             steps,
-            numbered: job.is_numbered(),
-            hashed: job.options.load_id.is_some(),
+            numbered: rules.numbered,
+            hashed: rules.options.load_id.is_some(),
         })
     }
 

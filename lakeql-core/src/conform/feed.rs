@@ -9,10 +9,8 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::Conformer;
-use crate::pipeline::{blocking, cancelled, until_cancelled};
+use crate::model::task::{Batches, blocking, cancelled, until_cancelled};
 use crate::{Progress, Records, Result};
-
-pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Larger batches are cut, so that a cast never copies a whole table at once.
 const MAX_BATCH_ROWS: usize = 128 * 1024;

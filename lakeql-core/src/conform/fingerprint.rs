@@ -22,6 +22,13 @@ pub(crate) fn fingerprint(columns: &[(&Ident, &ArrayRef)]) -> u64 {
     rows.into_iter().map(mix).fold(0, u64::wrapping_add)
 }
 
+/// A hash for each row of these conformed key columns.
+pub(crate) fn key_hashes<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Vec<u64> {
+    let mut hashes = vec![0; rows];
+    columns.into_iter().zip(0u64..).for_each(|(column, at)| add_hashes(column, at << 48, &mut hashes));
+    hashes
+}
+
 fn seed(name: &Ident) -> u64 {
     XxHash3_64::oneshot(name.to_lowercase().as_str().as_bytes())
 }
@@ -37,7 +44,7 @@ fn mix(value: u64) -> u64 {
 
 /// Adds each conformed value's hash to its row. NULL adds nothing, so a column of NULLs is like no
 /// column, and a number's hash does not depend on how wide its type is.
-pub(crate) fn add_hashes(array: &dyn Array, seed: u64, rows: &mut [u64]) {
+fn add_hashes(array: &dyn Array, seed: u64, rows: &mut [u64]) {
     let mut sink = Sink { array, seed, rows };
     let wide = |value: i128| value as u64 ^ mix((value >> 64) as u64);
     let micros = |value: i64| wide(i128::from(value) * 1000);

@@ -5,8 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow::array::ArrayRef;
 
-use super::fingerprint::add_hashes;
-use crate::{Capabilities, ColumnType};
+use super::fingerprint::key_hashes;
+use crate::ColumnType;
+use crate::adapter::Capabilities;
 
 /// Their hashes take under 30 MB. Beyond this, the search is a small part of a load.
 const MOST_KEYS: usize = 1_000_000;
@@ -31,9 +32,7 @@ impl DistinctKeys {
     pub fn add<'a>(&self, columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) {
         let mut state = self.state();
         let Some(seen) = state.as_mut() else { return };
-        let mut hashes = vec![0; rows];
-        columns.enumerate().for_each(|(at, column)| add_hashes(column, (at as u64) << 48, &mut hashes));
-        if seen.len() + rows > MOST_KEYS || !hashes.into_iter().all(|hash| seen.insert(hash)) {
+        if seen.len() + rows > MOST_KEYS || !key_hashes(columns, rows).into_iter().all(|hash| seen.insert(hash)) {
             *state = None;
         }
     }

@@ -7,10 +7,11 @@ mod feed;
 pub(crate) mod fingerprint;
 mod keys;
 mod partitioning;
+mod records;
 mod shape;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::conformer::Conformer;
-pub(crate) use self::feed::{Batches, Feed, Tally, first_rows, share};
+pub(crate) use self::conformer::{Conformer, Rules};
+pub(crate) use self::feed::{Feed, Tally, first_rows, share};
 pub(crate) use self::shape::{Fill, Matching, Shape, refused_name};

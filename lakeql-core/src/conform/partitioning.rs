@@ -1,9 +1,10 @@
 //! Turning a partition spec into the partitioning that a catalog declares. No I/O.
 
-use crate::partition::show;
+use crate::adapter::{Capabilities, Partitioning};
+use crate::model::partition::show;
 use crate::{
-    Capabilities, Column, ColumnType, Component, Error, Ident, PartitionField, PartitionSpec, Partitioning, Result,
-    TableDefinition, TableId, Transform,
+    Column, ColumnType, Component, Error, Ident, PartitionField, PartitionSpec, Result, TableDefinition, TableId,
+    Transform,
 };
 
 /// Partitions a new table by a spec, adding a column for each component where the catalog needs one.

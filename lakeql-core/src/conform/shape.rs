@@ -1,9 +1,10 @@
 //! Matching the input's columns to the table's. No I/O.
 
 use super::partitioning;
+use crate::adapter::{Capabilities, Partitioning, ROW_NUMBER, TypeSupport};
 use crate::{
-    Capabilities, Column, ColumnType, Component, Error, Ident, LOADED_AT, LoadStrategy, Partitioning, ROW_NUMBER,
-    Result, SchemaMode, TableDefinition, TableId, TypeSupport, WriteOptions,
+    Column, ColumnType, Component, Error, Ident, LOADED_AT, LoadStrategy, Result, SchemaMode, TableDefinition, TableId,
+    WriteOptions,
 };
 
 /// Where a sent column's values come from.
@@ -36,6 +37,7 @@ pub(crate) struct Matching<'a> {
     pub capabilities: &'a Capabilities,
     /// The types that new columns can have.
     pub types: TypeSupport,
+    pub adds_columns: bool,
     pub load: &'a LoadStrategy,
     pub options: &'a WriteOptions,
     /// Whether this is the table that keeps every load of a `full_load_append`.
@@ -137,7 +139,7 @@ impl Matching<'_> {
             if self.options.schema == SchemaMode::Strict && !(self.history && column.name.matches(LOADED_AT)) {
                 return Err(unknown.advise("Schema `evolve` adds it"));
             }
-            if !self.capabilities.add_columns {
+            if !self.adds_columns {
                 let label = &self.capabilities.label;
                 return Err(Error::unsupported(format!("{unknown}, and a {label} catalog cannot add one")));
             }

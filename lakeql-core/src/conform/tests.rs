@@ -1,9 +1,10 @@
 //! Decisions about columns and partitions, tested without an engine.
 
 use super::{Fill, Matching, Shape};
+use crate::adapter::{Capabilities, Partitioning};
 use crate::{
-    Capabilities, Column, Component, ErrorKind, LoadStrategy, PartitionField, Partitioning, Result, SchemaId,
-    SchemaMode, TableDefinition, WriteOptions,
+    Column, Component, ErrorKind, LoadStrategy, PartitionField, Result, SchemaId, SchemaMode, TableDefinition,
+    WriteOptions,
 };
 
 /// Columns from `name type; name type`.
@@ -17,7 +18,7 @@ fn names(columns: &[Column]) -> String {
 }
 
 fn catalog(partitioning: Partitioning) -> Capabilities {
-    Capabilities { partitioning, lowercase_names: true, add_columns: true, ..Capabilities::basic("test") }
+    Capabilities { partitioning, lowercase_names: true, ..Capabilities::basic("test") }
 }
 
 fn partitioned(spec: &str) -> WriteOptions {
@@ -38,6 +39,7 @@ fn shape(
         existing,
         capabilities: &capabilities,
         types: capabilities.types,
+        adds_columns: true,
         load: &load,
         options,
         history: false,
@@ -62,7 +64,7 @@ fn components_are_columns_of_their_own_and_come_last_in_folder_tables() {
 #[test]
 fn the_finest_component_becomes_the_transform() {
     let shape = create(Partitioning::Transforms, "at timestamp(6); n bigint", "at:year/at:day/at:month").unwrap();
-    assert_eq!(crate::partition::show(&shape.definition.partitioning), "at:day");
+    assert_eq!(crate::model::partition::show(&shape.definition.partitioning), "at:day");
     assert_eq!(names(&shape.sent), "at n");
     let error = create(Partitioning::Transforms, "at timestamp(6)", "at:minute").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);

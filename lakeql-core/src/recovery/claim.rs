@@ -10,9 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::ledger::drop_note;
-use crate::pipeline::{Found, Target, cancelled};
-use crate::scratch::{Role, Run};
+use super::Found;
+use crate::driver::Target;
+use crate::model::scratch::{Role, Run, Scratch};
+use crate::model::task::cancelled;
 use crate::{Error, Result, TableId};
 
 /// How often a writer may find its own note missing.
@@ -49,7 +50,7 @@ impl Claim {
         let stop = CancellationToken::new();
         Self {
             target: target.clone(),
-            note: target.scratch(Role::Claim, target.stamp()),
+            note: target.scratch(Role::CLAIM, target.stamp()),
             posted: (Instant::now(), SystemTime::now()),
             heart: tokio::spawn(beat(target.clone(), stop.clone())),
             stop_heart: stop.drop_guard(),
@@ -59,7 +60,7 @@ impl Claim {
     pub async fn confirm(&self) -> Result<()> {
         // No rival gives up on a note this young.
         let age = self.posted.1.elapsed().map(|age| age.max(self.posted.0.elapsed()));
-        let young = age.is_ok_and(|age| age < self.target.pipeline.settings.lease / 2);
+        let young = age.is_ok_and(|age| age < self.target.settings.lease / 2);
         if young || self.is_among(&self.target.survey().await?) { Ok(()) } else { Err(lost(&self.target)) }
     }
 
@@ -67,7 +68,7 @@ impl Claim {
         drop(self.stop_heart);
         let beats = self.heart.await.unwrap_or_default();
         for note in [self.note].iter().chain(&beats) {
-            if let Err(error) = drop_note(&self.target, note).await {
+            if let Err(error) = self.target.drop_note(note).await {
                 tracing::warn!(%error, "a claim is left to expire");
             }
         }
@@ -113,7 +114,7 @@ impl Contest<'_> {
                 tracing::debug!("waiting for another writer's claim");
                 let wait = tokio::time::sleep(poll.mul_f64(0.5 + fastrand::f64()));
                 target.cancel.run_until_cancelled(wait).await.ok_or_else(cancelled)?;
-                poll = (poll * 2).min(LONGEST_POLL).min(target.pipeline.settings.lease / 4);
+                poll = (poll * 2).min(LONGEST_POLL).min(target.settings.lease / 4);
             }
         }
     }
@@ -121,7 +122,7 @@ impl Contest<'_> {
     /// The other runs that ask for the claim. Those that have been silent for a lease lose their notes.
     async fn live_rivals(&mut self, found: &[Found]) -> Result<Vec<Run>> {
         let target = self.target;
-        let claims = found.iter().filter(|note| note.is(Role::Claim) && note.scratch.run != target.run);
+        let claims = found.iter().filter(|note| note.is(Role::CLAIM) && note.scratch.run != target.run);
         let mut live = Vec::new();
         for run in claims.map(|note| &note.scratch.run).collect::<BTreeSet<_>>() {
             let stamp = latest_stamp(found, run);
@@ -129,13 +130,13 @@ impl Contest<'_> {
             if stamp > watched.0 {
                 *watched = (stamp, Instant::now());
             }
-            if watched.1.elapsed() < target.pipeline.settings.lease && !is_long_silent(target, found, run) {
+            if watched.1.elapsed() < target.settings.lease && !is_long_silent(target, found, run) {
                 live.push(run.clone());
                 continue;
             }
             tracing::warn!(table = %target.id, "taking over from a silent writer");
             for note in signs_of_life(found, run) {
-                drop_note(target, &note.id).await?;
+                target.drop_note(&note.id).await?;
             }
             self.silent.insert(run.clone());
         }
@@ -144,9 +145,8 @@ impl Contest<'_> {
 }
 
 /// Whether a run is worth watching. Only its clock says so, which proves nothing.
-pub(crate) fn seems_silent(target: &Target, found: &[Found], run: &Run) -> bool {
-    let silence = run.age(target.now()).saturating_sub(Duration::from_millis(latest_stamp(found, run)));
-    silence > target.pipeline.settings.lease.saturating_mul(4)
+pub(super) fn seems_silent<'a>(target: &Target, names: impl Iterator<Item = &'a Scratch>, run: &Run) -> bool {
+    names.filter(|note| shows_life(note, run)).all(|note| target.age(note) > target.settings.lease.saturating_mul(4))
 }
 
 /// Whether a run's notes are so old that it need not be watched for a lease.
@@ -159,17 +159,21 @@ fn latest_stamp(found: &[Found], run: &Run) -> u64 {
 }
 
 fn signs_of_life<'a>(found: &'a [Found], run: &'a Run) -> impl Iterator<Item = &'a Found> {
-    found.iter().filter(move |note| note.scratch.run == *run && (note.is(Role::Claim) || note.is(Role::Beat)))
+    found.iter().filter(move |note| shows_life(&note.scratch, run))
+}
+
+fn shows_life(name: &Scratch, run: &Run) -> bool {
+    name.run == *run && matches!(name.role, Role::CLAIM | Role::BEAT)
 }
 
 /// Posts a note under a new name four times a lease, so that rivals see life in a mere listing.
 async fn beat(target: Target, stop: CancellationToken) -> Vec<TableId> {
     let mut beats = Vec::new();
-    while stop.run_until_cancelled(tokio::time::sleep(target.pipeline.settings.lease / 4)).await.is_some() {
-        let note = target.scratch(Role::Beat, target.stamp());
+    while stop.run_until_cancelled(tokio::time::sleep(target.settings.lease / 4)).await.is_some() {
+        let note = target.scratch(Role::BEAT, target.stamp());
         if target.put_note(&note, "").await.is_ok() {
             for old in std::mem::take(&mut beats) {
-                if drop_note(&target, &old).await.is_err() {
+                if target.drop_note(&old).await.is_err() {
                     beats.push(old);
                 }
             }

@@ -1,12 +1,13 @@
-//! The note that is saved before a commit, and what is done with it once the commit's fate is known.
+//! The note that is saved before a commit, and what is done with it once the commit's end is known.
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Ledger, drop_note};
-use super::proof::{Fate, Proof};
-use crate::pipeline::{Found, Target};
-use crate::scratch::{Role, Run};
-use crate::{Error, LoadMark, Result, Statement, TableId};
+use super::ledger::Ledger;
+use super::{Found, Recovery, Verdict};
+use crate::adapter::LoadMark;
+use crate::driver::Target;
+use crate::model::scratch::{Role, Run};
+use crate::{Error, Result, TableId, TableKind};
 
 /// A commit that is about to start, as its note holds it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,6 +22,24 @@ pub(crate) struct Intent {
     /// The URL that its keys and markers are below, if it has any.
     #[serde(default)]
     pub storage: Option<String>,
+    /// Whether parts of it may have landed although it was refused.
+    #[serde(skip)]
+    pub is_piecemeal: bool,
+}
+
+/// What shows that a commit landed.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Proof {
+    /// Nothing does.
+    None,
+    /// The engine's record of the statement with this id.
+    Ticket(String),
+    /// The run's `next` table has the public name.
+    Renamed,
+    /// Something that a strategy's [`Keeper`](super::Keeper) understands.
+    #[serde(untagged)]
+    Kept(serde_json::Value),
 }
 
 /// What a commit does to the table's public name, if anything.
@@ -30,80 +49,63 @@ pub(crate) struct Naming {
     pub ticket: Option<String>,
     /// Whether something has the name.
     pub replaces: bool,
-    /// Whether the run's generation gets it.
+    /// Whether a table over the run's own folder gets it.
     pub publishes: bool,
-    /// The generation that loses it.
+    /// The run whose folder loses it.
     pub supersedes: Option<Run>,
     /// How many rows the managed table has that gets it, which tells that one from a stranger.
     pub rows: Option<u64>,
 }
 
+/// How a run's commit ended.
+pub(super) struct Ending<'a> {
+    pub note: &'a TableId,
+    pub run: &'a Run,
+    pub verdict: &'a Verdict,
+    /// The kind of what a swap renamed aside, if it did.
+    pub aside: Option<TableKind>,
+}
+
 impl Intent {
-    pub async fn save(&self, target: &Target, note: &TableId) -> Result<()> {
+    pub(super) async fn save(&self, target: &Target, note: &TableId) -> Result<()> {
         let text = serde_json::to_string(self).map_err(|error| Error::config(error.to_string()))?;
         target.put_note(note, &text).await
     }
 
     pub(super) async fn read(target: &Target, note: &Found) -> Result<Option<Self>> {
-        let text = target.execute(Statement::ReadNote(note.id.clone())).await?.text;
         let parse = |text: String| {
             serde_json::from_str(&text).map_err(|error| {
                 Error::unsupported(format!("{} is not an intent that this lakeql can read: {error}", note.id))
             })
         };
-        text.map(parse).transpose()
+        target.writer.tables.read_note(&note.id).await?.map(parse).transpose()
     }
 
-    /// Fails unless this writer has the storage that the commit wrote to.
-    pub(super) fn check_storage(&self, target: &Target) -> Result<()> {
-        let own = target.store()?.base_url();
-        match &self.storage {
-            Some(url) if *url != own => {
-                Err(Error::config(format!("only a writer whose `storage` is {url} can settle it")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Writes down a fate that is final, removes the table that a swap replaced, and only then the note.
-    pub async fn close(&self, target: &Target, ending: Ending<'_>, ledger: &mut Ledger) -> Result<()> {
-        let Ending { note, run, fate, replaced } = ending;
-        match (self.load.as_ref().filter(|mark| !ledger.has(&mark.id)), fate) {
-            (Some(mark), Fate::Landed) => ledger.record(target, &mark.id, Some(mark.fingerprint)).await?,
-            (Some(mark), Fate::Untold) if !self.repeatable => ledger.record(target, &mark.id, None).await?,
+    /// Writes down a verdict that is final, removes the table that a swap replaced, and only then the note.
+    pub(super) async fn close(&self, recovery: &Recovery, ending: Ending<'_>, ledger: &mut Ledger) -> Result<()> {
+        let (target, Ending { note, run, verdict, aside }) = (&recovery.target, ending);
+        match (self.load.as_ref().filter(|mark| !ledger.has(&mark.id)), verdict, &target.writer.load_ids) {
+            (Some(mark), Verdict::Landed, Some(ids)) if ids.record(&target.id, mark).await? => {}
+            (Some(mark), Verdict::Landed, _) => ledger.record(target, &mark.id, Some(mark.fingerprint)).await?,
+            (Some(mark), Verdict::Untold, _) if !self.repeatable => ledger.record(target, &mark.id, None).await?,
             _ => {}
         }
-        if let (Some(drop_old), Fate::Landed) = (replaced, fate) {
-            target.execute(drop_old).await?;
+        if let (Some(kind), Verdict::Landed) = (aside, verdict) {
+            target
+                .writer
+                .tables
+                .drop_table(kind, &target.id.schema.table(target.names.name(Role::OLD, run, 0)))
+                .await?;
         }
-        if matches!(self.proof, Proof::Renamed | Proof::Generation) && !matches!(fate, Fate::Fenced) {
-            match self.check_storage(target) {
-                // The note waits for a writer that can reach the markers.
-                Err(_) if self.naming.publishes => return Ok(()),
-                Err(_) => {}
-                Ok(()) => self.mark_generations(target, run, fate).await?,
-            }
+        match recovery.keeper_of(self) {
+            _ if matches!(verdict, Verdict::Fenced) => {}
+            Ok(keeper) => keeper.close(target, self, run, matches!(verdict, Verdict::Landed)).await?,
+            // The note waits for a writer that can reach the folder.
+            Err(_) if self.naming.publishes => return Ok(()),
+            Err(_) => {}
         }
-        drop_note(target, note).await
+        target.drop_note(note).await
     }
-
-    /// One without a marker is never deleted, which is right for one that may have another name by now.
-    async fn mark_generations(&self, target: &Target, run: &Run, fate: &Fate) -> Result<()> {
-        target.store()?.storage.delete(&[target.key(Role::Pending, run)?]).await?;
-        match (&self.naming.supersedes, fate) {
-            (Some(superseded), Fate::Landed) => target.retire(superseded).await,
-            _ => Ok(()),
-        }
-    }
-}
-
-/// How a run's commit ended.
-pub(crate) struct Ending<'a> {
-    pub note: &'a TableId,
-    pub run: &'a Run,
-    pub fate: &'a Fate,
-    /// The statement that drops the table which a swap renamed aside.
-    pub replaced: Option<Statement>,
 }
 
 #[cfg(test)]
@@ -111,10 +113,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_intent_without_a_naming_is_read() {
-        let text = r#"{"load":{"id":"a","fingerprint":7},"repeatable":true,"proof":"generation"}"#;
-        let Intent { load, proof, naming, .. } = serde_json::from_str(text).unwrap();
-        assert!(matches!(proof, Proof::Generation) && naming.ticket.is_none() && !naming.publishes);
+    fn an_intent_without_a_naming_is_read_whoever_understands_its_proof() {
+        let read = |proof: &str| -> Intent {
+            serde_json::from_str(&format!(
+                r#"{{"load":{{"id":"a","fingerprint":7}},"repeatable":true,"proof":{proof}}}"#
+            ))
+            .unwrap()
+        };
+        let Intent { load, proof, naming, .. } = read(r#"{"ticket":"q1"}"#);
+        assert!(matches!(proof, Proof::Ticket(id) if id == "q1") && naming.ticket.is_none() && !naming.publishes);
         assert_eq!(load.unwrap().fingerprint, 7);
+        assert!(matches!(read(r#""renamed""#).proof, Proof::Renamed));
+        assert!(matches!(read(r#""none""#).proof, Proof::None));
+        assert!(matches!(read(r#"{"object":"a/b"}"#).proof, Proof::Kept(kept) if kept["object"] == "a/b"));
     }
 }

@@ -3,13 +3,11 @@
 //! A note is never changed: a writer puts a new one with every entry, then drops those it read.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
-
-use crate::pipeline::{Found, Target};
-use crate::scratch::{Role, load_hash};
-use crate::{Condition, Error, LoadId, LoadMark, Result, Statement, TableId};
+use super::Found;
+use crate::driver::Target;
+use crate::model::scratch::{Role, load_hash};
+use crate::{Condition, Error, LoadId, Result, TableId};
 
 /// How many of a table's latest load ids are remembered.
 const REMEMBERED: usize = 2_000;
@@ -17,7 +15,7 @@ const HEADER: &str = "lakeql-ledger-1";
 const UNKNOWN: &str = "?";
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(super) struct Ledger {
     notes: Vec<TableId>,
     revision: u64,
     /// Oldest first: an id's hash, and its fingerprint unless its outcome is unknown.
@@ -26,11 +24,11 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub async fn read(target: &Target, found: &[Found]) -> Result<Self> {
-        let mut notes: Vec<_> = found.iter().filter(|found| found.is(Role::Ledger)).collect();
+        let mut notes: Vec<_> = found.iter().filter(|found| found.is(Role::LEDGER)).collect();
         notes.sort_by_key(|note| note.scratch.stamp);
         let mut ledger = Self::default();
         for note in notes {
-            if let Some(text) = target.execute(Statement::ReadNote(note.id.clone())).await?.text {
+            if let Some(text) = target.writer.tables.read_note(&note.id).await? {
                 let unreadable =
                     || Error::unsupported(format!("{} is not a ledger that this lakeql can read", note.id));
                 ledger.merge(parse(&text).ok_or_else(unreadable)?);
@@ -41,6 +39,13 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Reads the ledger, and the fingerprint that it or the table itself has for a load id.
+    pub async fn look_up(target: &Target, found: &[Found], id: &LoadId) -> Result<(Self, Option<i64>)> {
+        let (ledger, own) = futures::try_join!(Self::read(target, found), target.writer.recorded_load(&target.id, id))?;
+        let recorded = if own.is_some() { own } else { ledger.find(target, id)? };
+        Ok((ledger, recorded))
+    }
+
     /// Whether a load is known to have landed.
     pub fn has(&self, id: &LoadId) -> bool {
         let hash = load_hash(id);
@@ -48,13 +53,13 @@ impl Ledger {
     }
 
     /// The fingerprint of a load that landed. Fails if nobody can tell whether it did.
-    pub fn find(&self, target: &Target, id: &LoadId) -> Result<Option<i64>> {
+    fn find(&self, target: &Target, id: &LoadId) -> Result<Option<i64>> {
         let hash = load_hash(id);
         match self.entries.iter().find(|(known, _)| *known == hash) {
             Some((_, None)) => Err(Error::conflict(format!(
                 "outcome unknown: an earlier run of load {id} was cut off during its commit, and a {} catalog keeps no \
                  record of whether it landed. Look for its rows in {}; if they are missing, load them under a new id",
-                target.capabilities.label, target.id,
+                target.writer.capabilities.label, target.id,
             ))
             .with_retryable(false)
             .with_condition(Condition::EarlierRunUnknown)),
@@ -72,14 +77,14 @@ impl Ledger {
             target.put_note(&note, &self.text()).await?;
         }
         for old in std::mem::replace(&mut self.notes, vec![note]) {
-            drop_note(target, &old).await?;
+            target.drop_note(&old).await?;
         }
         Ok(())
     }
 
     fn next_note(&mut self, target: &Target) -> TableId {
         self.revision += 1;
-        target.scratch(Role::Ledger, self.revision)
+        target.scratch(Role::LEDGER, self.revision)
     }
 
     fn merge(&mut self, newer: Vec<(String, Option<i64>)>) {
@@ -105,23 +110,6 @@ fn parse(text: &str) -> Option<Vec<(String, Option<i64>)>> {
     };
     let mut words = text.split(' ');
     words.next().filter(|header| *header == HEADER).and_then(|_| words.map(entry).collect())
-}
-
-/// Fails if a load id that a table has was used for other input.
-pub(crate) fn check_same_input(target: &Target, mark: Option<&LoadMark>, recorded: i64) -> Result<()> {
-    match mark {
-        Some(mark) if mark.fingerprint != recorded => Err(Error::input(format!(
-            "load id {} was used for different input or another load strategy in {}. Give this load a new id",
-            mark.id, target.id
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// Drops a note, with a second try: one that stays costs the next writer a wait.
-pub(super) async fn drop_note(target: &Target, note: &TableId) -> Result<()> {
-    let again = ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(1);
-    (|| target.execute(Statement::DropNote(note.clone()))).retry(again).await.map(drop)
 }
 
 #[cfg(test)]

@@ -1,28 +1,43 @@
-//! The write strategies: two ways to stage rows for the one pipeline.
+//! For authors of write strategies.
+//!
+//! A [`Strategy`] looks at a table and makes a [`Load`], which stages the rows and commits them. The driver does the
+//! rest: it opens the input, conforms it, checks keys, tries again after a clash, and makes the receipt.
+//!
+//! The parts of the built-in strategies serve others too: [`FileWriter`] writes files, [`InsertFrom`] has the engine
+//! commit rows that it can read, and [`Recovery`] settles what dead writers left in the catalog.
 
-mod external_storage;
-mod insert_into;
+pub(crate) mod external_storage;
+pub(crate) mod insert_into;
 
-use async_trait::async_trait;
+pub use self::insert_into::{InsertFrom, Staging, StagingTable};
+pub use crate::conform::cast::Caster;
+pub use crate::driver::{Fate, Job, Landing, Load, Settings, Staged, Steps, Strategy, Target, Task, Terms};
+pub use crate::files::FileWriter;
+pub use crate::recovery::Recovery;
 
-pub use self::external_storage::{ExternalStorage, Publish};
-pub use self::insert_into::InsertInto;
-use crate::{Maintenance, Plan, Receipt, Result, TableId, WriteRequest};
+/// The builder methods for the [`Settings`] in a strategy's `settings` field.
+macro_rules! settings {
+    () => {
+        /// All the shared settings at once.
+        #[must_use]
+        pub fn with_settings(self, settings: crate::driver::Settings) -> Self {
+            Self { settings, ..self }
+        }
 
-/// Gets rows into tables.
-#[cfg_attr(any(test, feature = "mock"), mockall::automock)]
-#[async_trait]
-pub trait WriteStrategy: Send + Sync {
-    /// Says what [`write`](Self::write) would do, changing nothing.
-    async fn plan(&self, request: WriteRequest) -> Result<Plan>;
-
-    /// Completes the write, or returns an error whose outcome says what became of the table.
-    async fn write(&self, request: WriteRequest) -> Result<Receipt>;
-
-    /// Finishes or undoes what dead writers left of a table, and removes what is superseded.
-    /// Says in a line each what it did.
-    async fn recover(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>>;
-
-    /// Drops a table with everything that lakeql keeps for it. Says in a line each what it did.
-    async fn drop_table(&self, table: &TableId) -> Result<Vec<String>>;
+        crate::strategy::settings! {
+            staging_catalog(catalog: impl Into<crate::Ident>) = Some(catalog.into());
+            staging_schema(schema: impl Into<crate::Ident>) = Some(schema.into());
+            table_properties(properties: crate::Properties) = properties;
+            lease(lease: std::time::Duration) = lease;
+        }
+    };
+    ($($name:ident($argument:ident: $ty:ty) = $value:expr;)+) => {$(
+        #[doc = concat!("Sets [`Settings::", stringify!($name), "`](crate::strategy::Settings::", stringify!($name), ").")]
+        #[must_use]
+        pub fn $name(mut self, $argument: $ty) -> Self {
+            self.settings.$name = $value;
+            self
+        }
+    )+};
 }
+use settings;

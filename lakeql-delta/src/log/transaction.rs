@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chrono::Utc;
-use lakeql_core::{Column, Condition, Error, ErrorKind, LoadMark, Outcome, Result};
+use lakeql_core::adapter::LoadMark;
+use lakeql_core::{Column, Condition, Error, ErrorKind, Outcome, Result};
 use object_store::{ObjectStore, PutMode};
 use serde_json::{Value, json};
 

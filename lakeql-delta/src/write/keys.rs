@@ -2,7 +2,8 @@
 
 use arrow::array::{Array, RecordBatch};
 use arrow::util::display::array_value_to_string;
-use lakeql_core::{Commit, Effect, Error, Ident, Pick, ROW_NUMBER, Records, Result, Rows, WhenMatched};
+use lakeql_core::adapter::{Commit, Effect, Pick, ROW_NUMBER, Rows, WhenMatched};
+use lakeql_core::{Error, Ident, Records, Result};
 
 use super::merge::{Clause, Merge, TARGET};
 use super::{Target, staging};

@@ -14,7 +14,8 @@ use deltalake::datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use deltalake::datafusion::logical_expr::LogicalPlan;
 use deltalake::datafusion::sql::sqlparser::ast::{Expr, visit_expressions};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Column, Effect, Error, Records, Result};
+use lakeql_core::adapter::Effect;
+use lakeql_core::{Column, Error, Records, Result};
 
 use super::Target;
 use crate::engine::{FILE_COLUMN, SOURCE, Session, Spool, assign, quoted};

@@ -5,7 +5,8 @@ mod merge;
 mod staging;
 mod target;
 
-use lakeql_core::{Change, Column, Commit, Effect, Error, Origin, Result, TableDefinition};
+use lakeql_core::adapter::{Change, Commit, Effect, Origin};
+use lakeql_core::{Column, Error, Result, TableDefinition};
 
 pub(crate) use self::keys::find_bad_key;
 pub(crate) use self::merge::{Clause, Merge};

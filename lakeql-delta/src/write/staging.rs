@@ -6,10 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{Int64Array, RecordBatch};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{
-    Column, Condition, Effect, Error, ExternalTable, Ident, Origin, PayloadBody, Records, Result, Rows, SchemaId,
-    StorageKey, StorageOps, TableId,
-};
+use lakeql_core::adapter::{Effect, ExternalTable, Origin, PayloadBody, Rows, StorageKey};
+use lakeql_core::{Column, Condition, Error, Ident, Records, Result, SchemaId, StorageOps, TableId};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use crate::engine::{Spool, conform};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use lakeql_core::adapter::{DataFile, LoadMark};
 use lakeql_core::in_process::FileWriter;
-use lakeql_core::{DataFile, LoadMark, Outcome, Records, Result, StorageOps, TableDefinition};
+use lakeql_core::{Outcome, Records, Result, StorageOps, TableDefinition};
 use lakeql_storage::ParquetSerializer;
 
 use crate::DeltaLake;

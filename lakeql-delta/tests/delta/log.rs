@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use lakeql_core::{
-    Change, Commit, DataFile, DataSource, Effect, LoadStrategy, Origin, Outcome, Rows, Statement, TableManager,
-};
+use lakeql_core::adapter::{Change, Commit, DataFile, Effect, Origin, Rows, Statement};
+use lakeql_core::{DataSource, LoadStrategy, Outcome, TableManager};
 use serde_json::json;
 
 use crate::fixture::{Fixture, files_in};

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use lakeql_core::text::infer::Reading;
-use lakeql_core::text::json::{Layout, Malformed, Shape, Tape};
 use lakeql_core::text::quote;
 use lakeql_core::{Column, Error, Result};
+use lakeql_types::infer::Reading;
+use lakeql_types::json::{Layout, Malformed, Shape, Tape};
 use memchr::{memchr2, memrchr2};
 
 use super::chunks::{Chunk, Chunks, Place};

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::{TryStreamExt, stream::BoxStream};
-use lakeql_core::text::infer::Reading;
 use lakeql_core::{Column, Condition, Error, Records, Result};
+use lakeql_types::infer::Reading;
 
 use self::chunks::{Chunk, Chunks};
 use crate::align::Part;

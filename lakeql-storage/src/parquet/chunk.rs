@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use bytes::Bytes;
-use lakeql_core::batch_bytes;
+use lakeql_core::adapter::batch_bytes;
 use parquet::basic::{Compression, Encoding, EncodingMask, PageType, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;

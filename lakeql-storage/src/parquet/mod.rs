@@ -22,7 +22,8 @@ use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use lakeql_core::{Error, FileFormat, Result, Serializer, batch_bytes};
+use lakeql_core::adapter::{FileFormat, batch_bytes};
+use lakeql_core::{Error, Result, Serializer};
 use parquet::file::writer::SerializedFileWriter;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -62,7 +63,7 @@ impl Serializer for ParquetSerializer {
         FileFormat { name: "PARQUET", extension: "parquet" }
     }
 
-    fn takes_compact(&self) -> bool {
+    fn takes(&self, _: &arrow::datatypes::DataType) -> bool {
         true
     }
 

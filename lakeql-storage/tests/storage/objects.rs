@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use lakeql_core::{ErrorKind, StorageKey, StorageOps, Upload};
+use lakeql_core::adapter::{StorageKey, Upload};
+use lakeql_core::{ErrorKind, StorageOps};
 use lakeql_storage::object_store::{self, ObjectStoreExt, PutMode};
 use lakeql_storage::{Storage, StorageOptions};
 

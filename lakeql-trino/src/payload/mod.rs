@@ -8,7 +8,8 @@ mod json;
 use std::collections::{HashMap, HashSet};
 
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
-use lakeql_core::{Column, ColumnType, Error, Packer, Payload, PayloadBody, Result};
+use lakeql_core::adapter::{Packer, Payload, PayloadBody};
+use lakeql_core::{Column, ColumnType, Error, Result};
 
 use crate::sql::rows::position;
 use crate::sql::{self, Carrier};

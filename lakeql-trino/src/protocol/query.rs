@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::TryFutureExt;
-use lakeql_core::{Error, Outcome, Result, Ticket};
+use lakeql_core::adapter::Ticket;
+use lakeql_core::{Error, Outcome, Result};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 use trino_rust_client::error::Error as ClientError;

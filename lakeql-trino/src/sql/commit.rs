@@ -1,8 +1,7 @@
 //! Each change to a table's rows as one statement.
 
-use lakeql_core::{
-    Change, Column, ColumnType, Commit, Effect, Error, Ident, Origin, Result, TableDefinition, Transform, WhenMatched,
-};
+use lakeql_core::adapter::{Change, Commit, Effect, Origin, WhenMatched};
+use lakeql_core::{Column, ColumnType, Error, Ident, Result, TableDefinition, Transform};
 
 use super::ddl::{self, Layout};
 use super::losses::Storage;

@@ -1,6 +1,7 @@
 //! Values that Trino would store as other values without a word. A statement that meets one fails.
 
-use lakeql_core::{Column, ColumnType, Ident, PartitionField, Partitioning};
+use lakeql_core::adapter::Partitioning;
+use lakeql_core::{Column, ColumnType, Ident, PartitionField};
 
 use super::ddl::Layout;
 use super::rows::position;

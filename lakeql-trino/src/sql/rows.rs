@@ -1,9 +1,7 @@
 //! A statement's incoming rows as a query whose columns are `c0`, `c1`, …, whatever their origin.
 
-use lakeql_core::{
-    Column, ColumnType, Error, Ident, Origin, PartitionField, PartitionSlice, PayloadBody, Pick, Result, Rows, TableId,
-    Transform,
-};
+use lakeql_core::adapter::{Origin, PartitionSlice, PayloadBody, Pick, Rows};
+use lakeql_core::{Column, ColumnType, Error, Ident, PartitionField, Result, TableId, Transform};
 
 use super::ddl::Layout;
 use super::{Carrier, UserSql, exact, ident, join, list, literal, type_name};

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use arrow::array::{Date32Array, Float64Array, Int64Array, StringArray};
 use futures::future::try_join_all;
+use lakeql_core::adapter::{Change, Commit, ExternalTable, Origin, Rows, Statement, WhenMatched};
 use lakeql_core::{
-    AsOf, Change, Column, ColumnType, Commit, Condition, DataSource, ErrorKind, ExternalTable, Input, LoadStrategy,
-    Maintenance, Origin, Outcome, Rows, Serializer, Statement, StorageOps, TableDefinition, TableManager, WhenMatched,
+    AsOf, Column, ColumnType, Condition, DataSource, ErrorKind, Input, LoadStrategy, Maintenance, Outcome, Serializer,
+    StorageOps, TableDefinition, TableManager,
 };
 use lakeql_storage::ParquetSerializer;
 

@@ -1,7 +1,8 @@
 //! Notes and load ids, on catalogs with views and without.
 
 use futures::future::join_all;
-use lakeql_core::{Condition, DataSource, ErrorKind, LoadStrategy, Maintenance, Statement, TableId};
+use lakeql_core::adapter::Statement;
+use lakeql_core::{Condition, DataSource, ErrorKind, LoadStrategy, Maintenance, TableId};
 use lakeql_trino::Trino;
 
 use crate::scripted::{Reply, Scripted, done, failure, id, table};

@@ -1,9 +1,7 @@
 //! The faults of other releases of Trino, against a scripted server.
 
-use lakeql_core::{
-    Change, Column, ColumnType, Commit, DataSource, ErrorKind, Origin, Replace, Rows, Statement, TableDefinition,
-    TableInfo, WhenMatched,
-};
+use lakeql_core::adapter::{Change, Commit, Origin, Replace, Rows, Statement, WhenMatched};
+use lakeql_core::{Column, ColumnType, DataSource, ErrorKind, TableDefinition, TableInfo};
 
 use crate::scripted::{Scripted, done, failure, id};
 use crate::servers::assert_says;

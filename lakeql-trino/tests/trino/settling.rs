@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use lakeql_core::{DataSource, ErrorKind, Outcome, Statement, TableKind};
+use lakeql_core::adapter::Statement;
+use lakeql_core::{DataSource, ErrorKind, Outcome, TableKind};
 use lakeql_trino::TrinoConfig;
 
 use crate::scripted::{Reply, Scripted, done, failure, id, next, table};

@@ -22,8 +22,8 @@ pub(super) use self::leaf::all_pass;
 use super::compact;
 use crate::{Column, ColumnType, Error, Result};
 
-/// Turns arrays of one input field into a column's own Arrow type.
-pub(crate) struct Caster {
+/// Turns arrays of one input field into a column's own Arrow type, keeping every value or failing.
+pub struct Caster {
     /// The column, or the way to a value inside it, as messages show it.
     path: String,
     target: DataType,

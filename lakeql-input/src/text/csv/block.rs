@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use lakeql_core::text::infer::Evidence;
 use lakeql_core::text::{Span, quote};
 use lakeql_core::{Error, Result};
+use lakeql_types::infer::Evidence;
 use memchr::memchr2;
 
 use super::rows::{Row, Rows};

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use csv_nose::{Quote, Sniffer};
-use lakeql_core::text::infer::Evidence;
 use lakeql_core::text::quote;
 use lakeql_core::{Error, Ident, MAX_COLUMNS, Result};
+use lakeql_types::infer::Evidence;
 
 use super::rows::{Dialect, Row, Rows};
 use crate::Format;

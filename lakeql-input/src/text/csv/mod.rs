@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::SchemaRef;
-use lakeql_core::text::infer::{ColumnReader, Evidence, Habits, Reading};
 use lakeql_core::{Column, ColumnType, Error, Ident, MAX_COLUMNS, Result};
+use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
 
 use self::block::Block;
 use self::header::{Header, SAMPLE_ROWS};

@@ -1,0 +1,125 @@
+//! One change to a table's rows, and what it did.
+
+use super::Rows;
+use crate::model::scratch::load_hash;
+use crate::{Ident, LoadId, PartitionField, TableDefinition, TableInfo};
+
+/// One change to a table's rows.
+///
+/// A clash with another writer is an error of kind [`Conflict`](crate::ErrorKind::Conflict) that
+/// changed nothing; the driver sends the commit again.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The table as it is, or for [`Change::Create`], as it is to be.
+    pub table: TableInfo,
+    /// The incoming rows.
+    pub rows: Rows,
+    /// What to do with them.
+    pub change: Change,
+    /// A column that is not among the rows'. New rows get values above the table's largest,
+    /// in the order of [`ROW_NUMBER`](super::ROW_NUMBER); matched rows keep theirs.
+    pub auto_increment: Option<Ident>,
+    /// Where [commits record load ids](super::LoadIds::are_in_commits): the mark to
+    /// record, even if no row changes. If the table has that id already, the commit is a conflict.
+    pub load: Option<LoadMark>,
+    /// If set, only these partitions of the rows are committed. Sent only after
+    /// [`Condition::TooManyPartitions`](crate::Condition::TooManyPartitions), to fill a table that has no public name yet.
+    /// Auto-increment values then follow [`ROW_NUMBER`](super::ROW_NUMBER) across all slices.
+    pub slice: Option<PartitionSlice>,
+}
+
+impl Commit {
+    /// A commit of all these rows, with no load id and no auto-increment column.
+    pub fn new(table: TableInfo, rows: Rows, change: Change) -> Self {
+        Self { table, rows, change, auto_increment: None, load: None, slice: None }
+    }
+}
+
+/// What a commit does. Match it without a wildcard, so that the compiler shows what a new release asks for.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// Creates the table with the rows, or fails with [`Condition::AlreadyExists`](crate::Condition::AlreadyExists).
+    Create,
+    /// Adds the rows.
+    Append,
+    /// Replaces all rows, keeping the table's definition and history.
+    Replace {
+        /// If set, the table takes these columns and this partitioning instead of its own.
+        definition: Option<TableDefinition>,
+    },
+    /// Replaces the partitions that the rows fall in.
+    OverwritePartitions,
+    /// Matches rows to the table's by key.
+    Merge {
+        /// The key columns.
+        keys: Vec<Ident>,
+        /// What happens to a table row whose key comes in.
+        matched: WhenMatched,
+        /// Whether rows with new keys are inserted.
+        insert: bool,
+    },
+}
+
+/// What a merge does to a table row whose key comes in.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum WhenMatched {
+    /// It takes the incoming values.
+    Update {
+        /// If set, only where the table's value in this column is lower, or NULL.
+        version: Option<Ident>,
+    },
+    /// It stays.
+    Keep,
+    /// The commit fails as a [`Constraint`](crate::ErrorKind::Constraint) error that names the key.
+    Fail,
+    /// It is removed. Keys may be repeated.
+    Delete,
+}
+
+/// A run of the rows' partitions, in an order that is the same for each statement.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PartitionSlice {
+    /// The partitioning.
+    pub by: Vec<PartitionField>,
+    /// Which run, from 0. The adapter makes each as long as the engine allows; one past the end has no rows.
+    pub index: u64,
+}
+
+/// What proves that a load was committed.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct LoadMark {
+    /// The caller's id.
+    pub id: LoadId,
+    /// A hash of the input's values, from 0 to `i64::MAX`.
+    pub fingerprint: i64,
+}
+
+impl LoadMark {
+    /// How the name of a table property that records a load id starts.
+    pub const PROPERTY_PREFIX: &str = "lakeql.load.";
+
+    /// The table property that records this id, in formats that keep ids so. Its value is
+    /// the fingerprint in decimal, and then, after a space, whatever its writer adds.
+    pub fn property(id: &LoadId) -> String {
+        format!("{}{}", Self::PROPERTY_PREFIX, load_hash(id))
+    }
+
+    /// The fingerprint in such a property's value.
+    pub fn fingerprint_in(value: &str) -> Option<i64> {
+        value.split(' ').next()?.parse().ok()
+    }
+}
+
+/// What a commit did. Each field is set where it applies and the engine tells.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Effect {
+    /// Rows written.
+    pub rows: Option<u64>,
+    /// Rows added.
+    pub inserted: Option<u64>,
+    /// Rows changed.
+    pub updated: Option<u64>,
+    /// Rows removed.
+    pub deleted: Option<u64>,
+}

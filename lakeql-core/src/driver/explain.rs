@@ -1,0 +1,103 @@
+//! The plan of a write: the same decisions, described instead of run.
+
+use super::destination::{Destination, Opened};
+use super::verify::is_counted;
+use super::{Job, Strategy};
+use crate::adapter::{Origin, Rows, Statement};
+use crate::conform::Fill;
+use crate::{Column, ColumnChange, ColumnPlan, Plan, Result, Step, TablePlan, WriteRequest};
+
+pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Result<Plan> {
+    let (destinations, opened) = Destination::all(strategy, request, true).await?;
+    let guarantee = destinations.iter().map(|destination| destination.terms.guarantee).max().unwrap_or_default();
+    let (input, jobs) = match opened {
+        Opened::Query(job) => (Vec::new(), vec![*job]),
+        Opened::Records(records) => {
+            let input = Column::from_arrow_schema(records.schema())?;
+            let jobs = destinations.iter().map(|destination| destination.job(&input)).collect::<Result<Vec<_>>>()?;
+            jobs.iter().try_for_each(|job| job.conformer(records.schema(), chrono::Utc::now()).map(drop))?;
+            (input, jobs)
+        }
+    };
+    let mut tables = Vec::new();
+    for (destination, job) in destinations.into_iter().zip(jobs) {
+        let (job, load) = destination.begin(strategy, job).await?;
+        let mut steps = Steps { job: &job, phase: "stage", steps: Vec::new() };
+        load.plan(&mut steps).await?;
+        steps.phase = "clean up";
+        steps.say("remove this write's staging, and what earlier writes left or superseded");
+        tables.push(TablePlan {
+            table: job.target.id.clone(),
+            exists: job.existing().is_some(),
+            columns: columns(&job, &input),
+            partitioning: job.shape.definition.partitioning.clone(),
+            steps: steps.steps,
+        });
+    }
+    Ok(Plan { strategy: S::NAME.into(), guarantee, tables })
+}
+
+fn columns(job: &Job, input: &[Column]) -> Vec<ColumnPlan> {
+    let shape = &job.shape;
+    let source = |column: &Column| {
+        let sent = shape.sent.iter().position(|sent| sent.name == column.name)?;
+        match (&job.query, shape.fills[sent]) {
+            (Some(Origin::Query { columns, .. }), _) => Some(columns[sent].clone()),
+            (_, Fill::Input(at)) => Some(input[at].clone()),
+            _ => None,
+        }
+    };
+    let old = job.existing().map(|table| &table.definition);
+    let after = shape.definition.columns.iter().map(|column| {
+        let change = match old.and_then(|old| old.column(&column.name)) {
+            None => ColumnChange::Added,
+            Some(old) if old.ty == column.ty => ColumnChange::Kept,
+            Some(_) => ColumnChange::Retyped,
+        };
+        ColumnPlan { column: column.clone(), input: source(column), change }
+    });
+    let lost = old.iter().flat_map(|old| &old.columns).filter(|column| shape.definition.column(&column.name).is_none());
+    after
+        .chain(lost.map(|old| ColumnPlan { column: old.clone(), input: None, change: ColumnChange::Removed }))
+        .collect()
+}
+
+/// The steps of a plan, as a [`Load`](super::Load) tells them: those that stage, then [`verify`](Self::verify),
+/// then those that commit.
+pub struct Steps<'a> {
+    job: &'a Job,
+    phase: &'static str,
+    steps: Vec<Step>,
+}
+
+impl Steps<'_> {
+    /// A step that has no SQL.
+    pub fn say(&mut self, description: impl Into<String>) {
+        self.show(description, None);
+    }
+
+    /// A step, with its SQL if it has any.
+    pub fn show(&mut self, description: impl Into<String>, sql: Option<String>) {
+        self.steps.push(Step { phase: self.phase, description: description.into(), sql });
+    }
+
+    /// A step that the adapter carries out, and spells.
+    pub async fn send(&mut self, description: impl Into<String>, statement: Statement) -> Result<()> {
+        let sql = self.job.target.writer.tables.explain(&statement).await?;
+        self.show(description, sql);
+        Ok(())
+    }
+
+    /// Ends the staging, with the driver's checks of the rows if the engine can read them.
+    pub async fn verify(&mut self, readable: Option<&Rows>) -> Result<()> {
+        self.phase = "verify";
+        if readable.is_some_and(|rows| is_counted(self.job, rows)) {
+            self.say("check that the engine counts as many rows as were sent");
+        }
+        if let Some(rows) = readable.filter(|_| self.job.needs_key_check()) {
+            self.send("look for a NULL or repeated key", Statement::FindBadKey(self.job.key_check(rows))).await?;
+        }
+        self.phase = "commit";
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Everything decided about one write to one table, and the commits that follow from it. No I/O.
+
+use std::sync::Mutex;
+
+use arrow::datatypes::Schema;
+use chrono::{DateTime, Utc};
+use twox_hash::XxHash3_64;
+
+use super::{Target, Terms};
+use crate::adapter::{Change, Commit, KeyCheck, LoadMark, Origin, Pick, Rows, WhenMatched, staged_columns};
+use crate::conform::{Conformer, Rules, Shape};
+use crate::{Column, Ident, LoadStrategy, Result, SchemaMode, TableDefinition, TableId, TableInfo, WriteOptions};
+
+/// Everything decided about one write to one table.
+pub struct Job {
+    /// The table.
+    pub target: Target,
+    /// Never `FullLoadAppend`, which is two jobs.
+    pub load: LoadStrategy,
+    /// The write's options.
+    pub options: WriteOptions,
+    /// What the strategy found and promised.
+    pub terms: Terms,
+    /// Where the rows are, if they stay inside the engine.
+    pub query: Option<Origin>,
+    /// Whether the input has no rows, so that this full load empties the table.
+    pub is_empty: bool,
+    pub(crate) shape: Shape,
+    /// The columns that the table has gained ahead of the commit.
+    pub(super) added_early: Mutex<Vec<Ident>>,
+}
+
+impl Job {
+    /// The table when the write began.
+    pub fn existing(&self) -> Option<&TableInfo> {
+        self.terms.existing.as_ref()
+    }
+
+    /// The table after the write, as its catalog must declare it.
+    pub fn definition(&self) -> TableDefinition {
+        self.shape.declared(&self.target.writer.capabilities)
+    }
+
+    /// The columns of the batches that are staged.
+    pub fn staged_columns(&self) -> Vec<Column> {
+        staged_columns(&self.shape.sent, self.is_numbered())
+    }
+
+    /// For each level of the table's partitioning, the position of its column among the staged ones.
+    pub fn partition_columns(&self) -> Vec<usize> {
+        self.shape.partition_positions()
+    }
+
+    /// Whether it replaces all rows.
+    pub fn is_full_load(&self) -> bool {
+        self.load == LoadStrategy::FullLoad
+    }
+
+    /// The staged rows, so many if that is known, as the engine reads them at `origin`.
+    pub fn rows(&self, origin: Origin, count: Option<u64>) -> Rows {
+        Rows { origin, columns: self.shape.sent.clone(), numbered: self.is_numbered(), count, pick: self.pick() }
+    }
+
+    /// The commit that creates a table of this name with the rows.
+    pub fn create(&self, name: &TableId, rows: &Rows) -> Commit {
+        self.commit(TableInfo::new(name.clone(), self.definition()), rows, Change::Create)
+    }
+
+    /// The commit that does the load to an existing table.
+    pub fn change(&self, table: &TableInfo, rows: &Rows) -> Commit {
+        let merge = |matched, insert| Change::Merge { keys: self.keys(), matched, insert };
+        let update = WhenMatched::Update { version: self.version() };
+        let change = match self.load {
+            LoadStrategy::Append | LoadStrategy::FullLoadAppend => Change::Append,
+            LoadStrategy::FullLoad => {
+                let redefines = self.options.schema == SchemaMode::Replace;
+                Change::Replace { definition: redefines.then(|| self.definition()) }
+            }
+            LoadStrategy::OverwritePartitions => Change::OverwritePartitions,
+            LoadStrategy::Upsert(_) => merge(update, true),
+            LoadStrategy::Update(_) => merge(update, false),
+            LoadStrategy::InsertIgnore(_) => merge(WhenMatched::Keep, true),
+            LoadStrategy::InsertStrict(_) => merge(WhenMatched::Fail, true),
+            LoadStrategy::Delete(_) => merge(WhenMatched::Delete, false),
+        };
+        self.commit(table.clone(), rows, change)
+    }
+
+    pub(crate) fn commit(&self, table: TableInfo, rows: &Rows, change: Change) -> Commit {
+        Commit { auto_increment: self.auto_increment().cloned(), ..Commit::new(table, rows.clone(), change) }
+    }
+
+    /// Fails if an input column's type could never be stored.
+    pub(super) fn conformer(&self, input: &Schema, load_time: DateTime<Utc>) -> Result<Conformer> {
+        let rules = Rules {
+            capabilities: &self.target.writer.capabilities,
+            options: &self.options,
+            keys: self.load.keys().unwrap_or_default(),
+            allows_repeats: self.allows_repeats(),
+            numbered: self.is_numbered(),
+            serializer: self.terms.serializer.as_deref(),
+        };
+        Conformer::new(&self.shape, &rules, input, load_time)
+    }
+
+    pub(crate) fn is_numbered(&self) -> bool {
+        self.pick().is_some() || self.auto_increment().is_some()
+    }
+
+    pub(crate) fn auto_increment(&self) -> Option<&Ident> {
+        let inserts = !matches!(self.load, LoadStrategy::Update(_) | LoadStrategy::Delete(_));
+        let name = self.options.auto_increment.as_ref().filter(|_| inserts)?;
+        self.shape.definition.column(name).map(|column| &column.name)
+    }
+
+    fn pick(&self) -> Option<Pick> {
+        let picks = match self.load {
+            LoadStrategy::Delete(_) => false,
+            LoadStrategy::InsertIgnore(_) => true,
+            _ => self.options.keep_last,
+        };
+        picks.then(|| Pick { keys: self.keys(), version: self.version(), last: self.options.keep_last })
+    }
+
+    /// The key columns, spelled as the table spells them.
+    fn keys(&self) -> Vec<Ident> {
+        self.load.keys().unwrap_or_default().iter().map(|key| self.spelled(key)).collect()
+    }
+
+    fn version(&self) -> Option<Ident> {
+        self.options.version_column.as_ref().map(|name| self.spelled(name))
+    }
+
+    fn spelled(&self, name: &Ident) -> Ident {
+        self.shape.definition.column(name).map_or(name, |column| &column.name).clone()
+    }
+
+    /// The proof of this load, given the hash of its input.
+    pub(super) fn mark(&self, input_hash: u64) -> Option<LoadMark> {
+        let hash = XxHash3_64::oneshot_with_seed(input_hash, self.load.name().as_bytes());
+        self.options.load_id.clone().map(|id| LoadMark { id, fingerprint: (hash >> 1) as i64 })
+    }
+
+    /// Whether a key may stand more than once in the input.
+    fn allows_repeats(&self) -> bool {
+        self.pick().is_some() || matches!(self.load, LoadStrategy::Delete(_))
+    }
+
+    /// Whether the staged rows may hold a NULL or repeated key. Conforming finds NULLs.
+    pub(super) fn needs_key_check(&self) -> bool {
+        self.load.keys().is_some() && (self.query.is_some() || !self.allows_repeats())
+    }
+
+    pub(super) fn key_check(&self, rows: &Rows) -> KeyCheck {
+        KeyCheck { rows: rows.clone(), keys: self.keys(), allow_repeats: self.allows_repeats() }
+    }
+}

@@ -1,0 +1,89 @@
+//! Writes that are refused whatever the strategy. No I/O.
+
+use super::Task;
+use crate::adapter::{LoadMark, Replace};
+use crate::{Error, LoadStrategy, Result, SchemaMode, TableId, TableInfo, TableKind, WriteOptions};
+
+/// Refuses options that mean nothing with a load strategy, so that none is silently ignored.
+pub(super) fn check_options(load: &LoadStrategy, options: &WriteOptions) -> Result<()> {
+    use LoadStrategy as Load;
+    let keys = load.keys();
+    let misuse = if keys.is_some_and(<[_]>::is_empty) {
+        "needs a key"
+    } else if keys.is_some_and(|keys| (1..keys.len()).any(|at| keys[..at].contains(&keys[at]))) {
+        "was given one key column twice"
+    } else if options.keep_last && keys.is_none() {
+        "has no key, so `keep_last` does not apply"
+    } else if options.version_column.is_some() && !matches!(load, Load::Upsert(_) | Load::Update(_)) {
+        "updates no row, so `version_column` does not apply; it is for upsert and update"
+    } else if options.schema == SchemaMode::Replace && !matches!(load, Load::FullLoad | Load::FullLoadAppend) {
+        "keeps rows, so schema `replace` does not apply; use schema `evolve` or a full load"
+    } else {
+        return Ok(());
+    };
+    Err(Error::config(format!("{load} {misuse}")))
+}
+
+impl Task {
+    pub(super) fn check_catalog(&self) -> Result<()> {
+        let Self { target, load, options, .. } = self;
+        let elsewhere = "Use append or full_load, or a catalog whose tables can change rows, such as Iceberg or Delta";
+        match target.writer.merges {
+            None if !matches!(load, LoadStrategy::Append | LoadStrategy::FullLoad) => {
+                Err(self.cannot(&format!("do {load} in one commit")).advise(elsewhere))
+            }
+            None if options.auto_increment.is_some() => Err(self
+                .cannot("keep writers from handing out one value twice")
+                .advise("Write without `auto_increment`")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn check_table(&self, existing: Option<&TableInfo>) -> Result<()> {
+        let (table, options) = (&self.target.id, &self.options);
+        match existing {
+            None if options.no_create => {
+                Err(Error::missing_table(table).advise("Create it, or let the write do so with `create`"))
+            }
+            Some(view) if view.kind == TableKind::View && view.external.is_none() => {
+                Err(Error::unsupported(format!("{table} is a view that lakeql did not publish")))
+            }
+            Some(_)
+                if options.schema == SchemaMode::Replace
+                    && self.target.writer.capabilities.replace == Replace::Rows =>
+            {
+                Err(self
+                    .cannot("replace a table's columns in one step")
+                    .advise("Use schema `evolve`, or write to a new table"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn cannot(&self, what: &str) -> Error {
+        let (table, label) = (&self.target.id, &self.target.writer.capabilities.label);
+        Error::unsupported(format!("{table} is in a {label} catalog, which cannot {what}"))
+    }
+}
+
+/// Whether input with no rows empties the table, or leaves it alone. Emptying must be asked for.
+pub(super) fn empties_table(table: &TableId, load: &LoadStrategy, options: &WriteOptions) -> Result<bool> {
+    match load {
+        LoadStrategy::FullLoad if !options.allow_empty => {
+            Err(Error::input(format!("the input has no rows, and a full load would empty {table}"))
+                .advise("Set `allow_empty` if that is meant"))
+        }
+        load => Ok(*load == LoadStrategy::FullLoad),
+    }
+}
+
+/// Fails if a load id that a table has was used for other input.
+pub(super) fn check_same_input(table: &TableId, mark: Option<&LoadMark>, recorded: i64) -> Result<()> {
+    match mark {
+        Some(mark) if mark.fingerprint != recorded => Err(Error::input(format!(
+            "load id {} was used for different input or another load strategy in {table}. Give this load a new id",
+            mark.id
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,195 @@
+//! What a caller asks of a write.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Ident, Input, LoadId, PartitionSpec, Properties, Result, TableName};
+
+/// What a write does with its rows. There is no default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadStrategy {
+    /// Adds the rows, with no check for duplicates.
+    Append,
+    /// Replaces all rows.
+    FullLoad,
+    /// Adds the rows to `<table>_all`, then replaces `<table>_latest`.
+    FullLoadAppend,
+    /// Replaces the partitions that the rows fall in.
+    OverwritePartitions,
+    /// By key: updates matches and inserts the rest.
+    Upsert(Vec<Ident>),
+    /// By key: updates matches only.
+    Update(Vec<Ident>),
+    /// By key: inserts new keys and skips known ones.
+    InsertIgnore(Vec<Ident>),
+    /// By key: fails, changing nothing, if any key exists.
+    InsertStrict(Vec<Ident>),
+    /// Removes the rows whose keys are in the input.
+    Delete(Vec<Ident>),
+}
+
+macro_rules! keyed {
+    ($($name:ident => $variant:ident),*) => {$(
+        #[doc = concat!("[`LoadStrategy::", stringify!($variant), "`] by these key columns.")]
+        pub fn $name(keys: impl IntoIterator<Item = impl Into<Ident>>) -> Self {
+            Self::$variant(keys.into_iter().map(Into::into).collect())
+        }
+    )*};
+}
+
+impl LoadStrategy {
+    keyed!(upsert => Upsert, update => Update, insert_ignore => InsertIgnore, insert_strict => InsertStrict, delete => Delete);
+
+    /// All nine, the keyed ones with these keys.
+    pub fn all(keys: &[Ident]) -> Vec<Self> {
+        let keyed = [Self::Upsert, Self::Update, Self::InsertIgnore, Self::InsertStrict, Self::Delete];
+        [Self::Append, Self::FullLoad, Self::FullLoadAppend, Self::OverwritePartitions]
+            .into_iter()
+            .chain(keyed.map(|strategy| strategy(keys.to_vec())))
+            .collect()
+    }
+
+    /// The strategy with this [`name`](Self::name). Keys are for the keyed strategies alone.
+    pub fn from_name(name: &str, keys: &[Ident]) -> Result<Self> {
+        let all = Self::all(keys);
+        let Some(strategy) = all.iter().find(|strategy| strategy.name() == name) else {
+            let names: Vec<_> = all.iter().map(Self::name).collect();
+            return Err(Error::config(format!("{name:?} is not a load strategy: use {}", names.join(", "))));
+        };
+        match (strategy.keys(), keys.is_empty()) {
+            (None, false) => Err(Error::config(format!("{name} takes no key"))),
+            (Some(_), true) => Err(Error::config(format!("{name} needs a key"))),
+            _ => Ok(strategy.clone()),
+        }
+    }
+
+    /// The name, as `--mode` takes it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Append => "append",
+            Self::FullLoad => "full_load",
+            Self::FullLoadAppend => "full_load_append",
+            Self::OverwritePartitions => "overwrite_partitions",
+            Self::Upsert(_) => "upsert",
+            Self::Update(_) => "update",
+            Self::InsertIgnore(_) => "insert_ignore",
+            Self::InsertStrict(_) => "insert_strict",
+            Self::Delete(_) => "delete",
+        }
+    }
+
+    /// The key columns of a keyed strategy.
+    pub fn keys(&self) -> Option<&[Ident]> {
+        match self {
+            Self::Append | Self::FullLoad | Self::FullLoadAppend | Self::OverwritePartitions => None,
+            Self::Upsert(keys)
+            | Self::Update(keys)
+            | Self::InsertIgnore(keys)
+            | Self::InsertStrict(keys)
+            | Self::Delete(keys) => Some(keys),
+        }
+    }
+}
+
+impl fmt::Display for LoadStrategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// What happens when the input's columns are not the table's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SchemaMode {
+    /// An unknown column is an error.
+    #[default]
+    Strict,
+    /// Unknown columns are added to the table.
+    Evolve,
+    /// A full load gives the table the input's columns.
+    Replace,
+}
+
+/// The options of one write. [`Write`](crate::Write) sets and explains them.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// The id under which the rows land once.
+    pub load_id: Option<LoadId>,
+    /// How a new table is partitioned.
+    pub partition_by: Option<PartitionSpec>,
+    /// What happens to unknown columns.
+    pub schema: SchemaMode,
+    /// Whether the last row of a repeated key wins.
+    pub keep_last: bool,
+    /// The column that says which of two rows is newer.
+    pub version_column: Option<Ident>,
+    /// The column that numbers new rows.
+    pub auto_increment: Option<Ident>,
+    /// Whether a full load may empty the table.
+    pub allow_empty: bool,
+    /// Whether a missing table is an error.
+    pub no_create: bool,
+    /// Whether digits that the target cannot keep are dropped from times and timestamps.
+    pub truncate_timestamps: bool,
+    /// Properties for a new table.
+    pub table_properties: Properties,
+    /// Counters that the write advances.
+    pub progress: Progress,
+    /// Stops the write when cancelled.
+    pub cancel: CancellationToken,
+}
+
+/// One write, as a [`WriteStrategy`](crate::WriteStrategy) receives it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct WriteRequest {
+    /// The target.
+    pub table: TableName,
+    /// The rows.
+    pub input: Input,
+    /// What to do with them.
+    pub load: LoadStrategy,
+    /// Everything else.
+    pub options: WriteOptions,
+}
+
+/// Counters that a running write advances. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub struct Progress(Arc<Counters>);
+
+#[derive(Debug, Default)]
+struct Counters {
+    rows: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Progress {
+    /// Rows read so far.
+    pub fn rows(&self) -> u64 {
+        self.0.rows.load(Ordering::Relaxed)
+    }
+
+    /// Bytes sent so far.
+    pub fn bytes(&self) -> u64 {
+        self.0.bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn reset(&self) {
+        self.0.rows.store(0, Ordering::Relaxed);
+        self.0.bytes.store(0, Ordering::Relaxed);
+    }
+
+    pub(crate) fn add_rows(&self, rows: u64) {
+        self.0.rows.fetch_add(rows, Ordering::Relaxed);
+    }
+
+    /// Counts bytes that a strategy has sent.
+    pub fn add_bytes(&self, bytes: u64) {
+        self.0.bytes.fetch_add(bytes, Ordering::Relaxed);
+    }
+}

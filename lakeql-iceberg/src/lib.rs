@@ -1,0 +1,1 @@
+//! Commits files straight to an Iceberg REST catalog.

@@ -1,0 +1,17 @@
+//! The names, column types and errors of lakeql, and the exact reading of text and JSON into those types.
+//!
+//! It lies below `lakeql-core`, which re-exports what adapters and pipelines need of it.
+
+mod error;
+// These two serve `lakeql-core` and `lakeql-input` alone.
+#[doc(hidden)]
+pub mod infer;
+#[doc(hidden)]
+pub mod json;
+mod name;
+pub mod text;
+mod types;
+
+pub use crate::error::{Condition, Error, ErrorKind, Outcome, Result};
+pub use crate::name::{Ident, LoadId, SchemaId, TableId, TableName, split_name};
+pub use crate::types::{Column, ColumnType, MAX_COLUMNS, MAX_NESTING};
