@@ -1,22 +1,20 @@
-//! The adapter's traits, each method handed to the module that does the work.
+//! The adapter and its read half, each method handed to the module that does the work.
 
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeql_core::adapter::{
-    Capabilities, Digits, Effect, ExternalTable, FileSupport, Partitioning, Replace, Statement, StorageKey, TypeSupport,
-};
+use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, StorageKey, TypeSupport, Writer};
 use lakeql_core::{
-    AsOf, Column, DataSource, Error, Ident, LoadId, Maintenance, Records, Result, SchemaId, SqlOutput, StorageOps,
-    TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, Version,
+    AsOf, DataSource, Ident, Records, Result, SchemaId, SqlOutput, StorageOps, TableEntry, TableId, TableInfo,
+    TableKind, TableName, Version,
 };
 use lakeql_storage::{Storage, StorageOptions};
 
 use crate::engine::Session;
 use crate::log::Log;
 use crate::write::Staging;
-use crate::{catalog, maintain, sql, write};
+use crate::{catalog, sql};
 
 pub(crate) const TYPES: TypeSupport = TypeSupport {
     small_integers: true,
@@ -105,78 +103,23 @@ impl DataSource for DeltaLake {
         sql::run(self, sql).await
     }
 
-    async fn capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
+    async fn writer(&self, schema: &SchemaId) -> Result<Writer> {
         catalog::refuse_catalog(schema.catalog.as_ref())?;
-        Ok(Capabilities {
+        let capabilities = Capabilities {
             types: TYPES,
             replace: Replace::RowsAndSchema,
             atomic_append: true,
-            merge: true,
             compares_text_exactly: true,
-            add_columns: true,
             partitioning: Partitioning::Columns,
             files: FileSupport::Commits,
-            records_load_ids: true,
             ..Capabilities::basic("embedded Delta")
-        })
-    }
-
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        match statement {
-            Statement::Commit(commit) => return write::commit(self, commit).await,
-            Statement::Stage { table, rows } => return write::stage(self, table, rows).await,
-            Statement::Count(rows) => return write::count(self, rows).await,
-            Statement::FindBadKey { rows, keys, allow_repeats } => {
-                return write::find_bad_key(self, rows, keys, *allow_repeats).await;
-            }
-            Statement::CreateSchema(schema) => catalog::create_schema(&self.storage, schema).await?,
-            Statement::CreateStaging { table, columns } => self.staging.create(table, columns)?,
-            Statement::AddColumns { table, columns } => self.log(table)?.add_columns(columns).await?,
-            Statement::Drop { table, .. } if self.staging.remove(table) => {}
-            Statement::Drop { table, .. } => self.log(table)?.drop_table().await?,
-            Statement::CreateLike { .. }
-            | Statement::PublishView { .. }
-            | Statement::CopyGrants { .. }
-            | Statement::Rename { .. }
-            | Statement::PutNote { .. }
-            | Statement::ReadNote(_)
-            | Statement::DropNote(_) => {
-                return Err(Error::unsupported("the embedded lake has no views, grants, renames or notes"));
-            }
-        }
-        Ok(Effect::default())
-    }
-
-    async fn query_columns(&self, sql: &str) -> Result<Option<Vec<Column>>> {
-        // A query starts only when its records are polled.
-        Column::from_arrow_schema(sql::query(self, sql).await?.schema()).map(Some)
-    }
-
-    async fn recorded_load(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
-        match self.log(table)?.latest().await? {
-            Some(table) => table.recorded_load(id).await,
-            None => Ok(None),
-        }
-    }
-
-    async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {
-        maintain::maintain(self, table, options).await
-    }
-}
-
-#[async_trait]
-impl TableManager for DeltaLake {
-    fn folder(&self, table: &TableId) -> Result<StorageKey> {
-        catalog::table_folder(&self.storage, table)
-    }
-
-    async fn create(&self, table: &ExternalTable) -> Result<()> {
-        self.staging.declare(table)
-    }
-
-    async fn register_partitions(&self, _table: &TableId) -> Result<()> {
-        // A staged folder is listed whenever it is read.
-        Ok(())
+        };
+        let lake = Arc::new(self.clone());
+        let mut writer = Writer::new(capabilities, lake.clone());
+        writer.merges = Some(lake.clone());
+        writer.columns = Some(lake.clone());
+        writer.load_ids = Some(lake);
+        Ok(writer)
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use lakeql_core::{Maintenance, Result, TableId};
+use lakeql_core::adapter::scratch;
+use lakeql_core::{Chore, Maintenance, Result, TableId};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
@@ -23,10 +24,7 @@ pub(crate) const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
 /// Delta's own default, on which other engines' time travel and streaming readers count.
 const LOG_RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// How the name of a folder of staged files begins.
-pub(crate) const STAGING: &str = "lakeql_";
-
-pub(crate) async fn maintain(lake: &DeltaLake, id: &TableId, options: Maintenance) -> Result<Vec<String>> {
+pub(crate) async fn maintain(lake: &DeltaLake, id: &TableId, options: Maintenance) -> Result<Vec<Chore>> {
     let log = lake.log(id)?;
     let mut backoff = Backoff::default();
     let compacted = loop {
@@ -42,7 +40,7 @@ pub(crate) async fn maintain(lake: &DeltaLake, id: &TableId, options: Maintenanc
     Ok(compacted.into_iter().chain(vacuumed).chain(expire_log(&table, options).await?).collect())
 }
 
-async fn compact(lake: &DeltaLake, table: Table, dry_run: bool) -> Result<Option<String>> {
+async fn compact(lake: &DeltaLake, table: Table, dry_run: bool) -> Result<Option<Chore>> {
     let target = Target::of(lake, table.clone())?;
     let mut partitions = HashMap::<_, Vec<LiveFile>>::new();
     for file in table.files().await? {
@@ -53,18 +51,18 @@ async fn compact(lake: &DeltaLake, table: Table, dry_run: bool) -> Result<Option
     let worth_it = |files: &Vec<LiveFile>| files.len() > 1 || files.iter().any(|file| file.deletion_vector.is_some());
     let mut files: Vec<_> = partitions.into_values().filter(worth_it).flatten().collect();
     files.sort_by(|left, right| left.path.cmp(&right.path));
-    let count = counted(files.len(), "file");
+    let count = Some(files.len() as u64);
     if files.is_empty() || dry_run {
-        return Ok((!files.is_empty()).then(|| format!("would compact {count}")));
+        return Ok((!files.is_empty()).then_some(Chore::Compact { files: count, into: None }));
     }
     let rows = Session::new(&lake.storage).read(&table, Some(&files)).await?;
     let written = target.write(assign(rows, table.columns())?).await?;
-    let done = format!("compacted {count} into {}", written.files());
+    let done = Chore::Compact { files: count, into: Some(written.files() as u64) };
     target.commit("OPTIMIZE", written, Removal::Compacted(files)).await?;
     Ok(Some(done))
 }
 
-async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> Result<Vec<String>> {
+async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> Result<Option<Chore>> {
     let log = &table.log;
     let live = table.files().await?.iter().map(|file| log.locate(&file.path)).collect::<Result<HashSet<_>>>()?;
     let mut removed = HashMap::new();
@@ -85,25 +83,18 @@ async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> 
     let running: HashSet<_> = recent.map(|object| write_of(&object.location).to_owned()).collect();
     unnamed.retain(|object| !running.contains(write_of(&object.location)));
 
-    let mut done = Vec::new();
-    for (objects, what) in [(expired, "of expired versions"), (unnamed, "that no commit names")] {
-        if objects.is_empty() {
-            continue;
-        }
-        if !options.dry_run {
-            log.delete(&objects).await?;
-        }
-        let verb = if options.dry_run { "would delete" } else { "deleted" };
-        let bytes: u64 = objects.iter().map(|object| object.size).sum();
-        done.push(format!("{verb} {} {what} ({bytes} bytes)", counted(objects.len(), "file")));
+    let unused = [expired, unnamed].concat();
+    if !options.dry_run {
+        log.delete(&unused).await?;
     }
-    Ok(done)
+    let bytes = unused.iter().map(|object| object.size).sum();
+    Ok((!unused.is_empty()).then_some(Chore::Vacuum { files: unused.len() as u64, bytes }))
 }
 
 /// Whether a Delta writer would leave this file here. Whatever else is in the folder stays.
 pub(crate) fn is_data(path: &Path) -> bool {
     let (folders, name) = path.as_ref().rsplit_once('/').unwrap_or(("", path.as_ref()));
-    let data_folder = |folder: &str| folder.is_empty() || folder.contains('=') || folder.starts_with(STAGING);
+    let data_folder = |folder: &str| folder.is_empty() || folder.contains('=') || folder.starts_with(scratch::PREFIX);
     let in_data_folder = folders.split('/').all(data_folder);
     if name.starts_with(".lakeql") {
         return in_data_folder || folders == FOLDER;
@@ -119,19 +110,20 @@ fn write_of(path: &Path) -> &str {
     }
 }
 
-async fn expire_log(table: &Table, options: Maintenance) -> Result<Option<String>> {
+async fn expire_log(table: &Table, options: Maintenance) -> Result<Option<Chore>> {
     let log = &table.log;
     // The entries also say when each file was removed, so they outlast the files.
     let entries_stay = retention(table, "delta.logRetentionDuration", LOG_RETENTION, options);
-    let expiry = ago(entries_stay.max(file_retention(table, options)).max(LONGEST_WRITE));
+    let retain = entries_stay.max(file_retention(table, options)).max(LONGEST_WRITE);
+    let expiry = ago(retain);
     let entries = log.entries().await?;
     // The last version before the expiry is the table as it was at that time.
     let Some(old) = entries.iter().take_while(|(_, entry)| entry.last_modified <= expiry).count().checked_sub(1) else {
         return Ok(None);
     };
-    let count = counted(old, "old version");
+    let done = Chore::Expire { retain, versions: Some(old as u64) };
     if old == 0 || options.dry_run {
-        return Ok((old > 0).then(|| format!("would remove {count} from the log")));
+        return Ok((old > 0).then_some(done));
     }
     let oldest_kept = entries[old].0;
     log.checkpoint(oldest_kept).await?;
@@ -143,7 +135,7 @@ async fn expire_log(table: &Table, options: Maintenance) -> Result<Option<String
     expired.retain(|object| version_of(&object.location).is_some_and(|version| version < oldest_kept));
     expired.sort_by_key(|object| version_of(&object.location));
     log.delete(&expired).await?;
-    Ok(Some(format!("removed {count} from the log")))
+    Ok(Some(done))
 }
 
 /// What the caller asked for, or the longer of the default and the table's own property.
@@ -158,8 +150,4 @@ fn file_retention(table: &Table, options: Maintenance) -> Duration {
 fn ago(age: Duration) -> DateTime<Utc> {
     let time = TimeDelta::from_std(age).ok().and_then(|age| Utc::now().checked_sub_signed(age));
     time.unwrap_or(DateTime::<Utc>::MIN_UTC)
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

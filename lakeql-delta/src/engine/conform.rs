@@ -6,14 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use futures::StreamExt;
-use lakeql_core::in_process::ExactCast;
+use lakeql_core::strategy::Caster;
 use lakeql_core::{Column, Records, Result};
 
 /// Fills each column from the result's column at its position in `sources`, or with NULL. A value that would
 /// change is an error.
 pub(crate) fn conform(rows: Records, sources: &[Option<usize>], columns: &[Column]) -> Result<Records> {
     let cast = |(source, column): (&Option<usize>, &Column)| {
-        source.map(|at| Ok((at, ExactCast::new(rows.schema().field(at), column)?))).transpose()
+        source.map(|at| Ok((at, Caster::new(rows.schema().field(at), column, false)?))).transpose()
     };
     let casts = sources.iter().zip(columns).map(cast).collect::<Result<Vec<_>>>()?;
     let schema = Column::to_arrow_schema(columns);

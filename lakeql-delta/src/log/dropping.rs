@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use lakeql_core::adapter::scratch;
 use lakeql_core::{Outcome, Result};
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -19,7 +20,7 @@ use super::history::Entry;
 use super::{
     Backoff, FOLDER, Log, Metadata, REQUESTS_AT_ONCE, Removal, Transaction, entry_path, reader_of, version_of,
 };
-use crate::maintain::{LONGEST_WRITE, STAGING, is_data};
+use crate::maintain::{LONGEST_WRITE, is_data};
 
 pub(super) const OPERATION: &str = "DROP TABLE";
 pub(crate) const CREATION: &str = "CREATE TABLE";
@@ -153,7 +154,8 @@ impl Log {
         let recent = dropped - LONGEST_WRITE;
         let named = self.named_files(log.iter().filter(|entry| entry.last_modified > recent)).await?;
         data.retain(|ObjectMeta { location, last_modified, .. }| {
-            let cutoff = if is_data(location) || location.as_ref().starts_with(STAGING) { recent } else { dropped };
+            let cutoff =
+                if is_data(location) || location.as_ref().starts_with(scratch::PREFIX) { recent } else { dropped };
             named.contains(location) || (*last_modified <= cutoff && location.filename() != Some(LAST_CHECKPOINT))
         });
         self.delete(&data).await?;

@@ -75,11 +75,7 @@ impl Log {
         if !self.exists().await? {
             return Err(Error::missing_table(&self.id));
         }
-        let version = |(version, entry): (u64, Entry)| Version {
-            version: version as i64,
-            time: entry.time,
-            operation: entry.operation,
-        };
+        let version = |(version, entry): (u64, Entry)| Version::new(version as i64, entry.time, entry.operation);
         Ok(self.read_entries().await?.into_iter().map(version).collect())
     }
 
@@ -96,6 +92,7 @@ impl Log {
             AsOf::Time(time) => history.iter().rfind(|it| it.time <= time).ok_or_else(|| {
                 Error::query(format!("{id} has no version as old as {time}; its oldest is of {}", oldest.time))
             }),
+            _ => Err(Error::unsupported(format!("the embedded lake cannot read a table as of {point:?}"))),
         }?;
         let table = self.load(Some(version.version as u64)).await?.ok_or_else(|| Error::missing_table(id))?;
         let present: std::collections::HashSet<_> = self.list(None).await?.into_iter().map(|it| it.location).collect();

@@ -34,10 +34,9 @@ impl Table {
     }
 
     pub fn info(&self) -> TableInfo {
-        TableInfo {
-            engine_properties: self.metadata.properties().clone(),
-            ..TableInfo::new(self.log.id.clone(), self.definition.clone())
-        }
+        let mut info = TableInfo::new(self.log.id.clone(), self.definition.clone());
+        info.engine_properties = self.metadata.properties().clone();
+        info
     }
 
     /// Refuses a table with a rule that lakeql would not keep.

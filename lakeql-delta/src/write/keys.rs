@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, RecordBatch};
 use arrow::util::display::array_value_to_string;
-use lakeql_core::adapter::{Commit, Effect, Pick, ROW_NUMBER, Rows, WhenMatched};
+use lakeql_core::adapter::{Commit, Effect, KeyCheck, Pick, ROW_NUMBER, Rows, WhenMatched};
 use lakeql_core::{Error, Ident, Records, Result};
 
 use super::merge::{Clause, Merge, TARGET};
@@ -10,7 +10,8 @@ use super::{Target, staging};
 use crate::DeltaLake;
 use crate::engine::{SOURCE, Session, Spool, each, quoted};
 
-pub(crate) async fn find_bad_key(lake: &DeltaLake, rows: &Rows, keys: &[Ident], allow_repeats: bool) -> Result<Effect> {
+pub(super) async fn find_bad_key(lake: &DeltaLake, check: &KeyCheck) -> Result<Option<Vec<Option<String>>>> {
+    let KeyCheck { rows, keys, allow_repeats } = check;
     let columns: Vec<_> =
         keys.iter().filter_map(|key| rows.columns.iter().find(|it| it.name == *key)).cloned().collect();
     let keys = spelled(keys, rows)?;
@@ -19,9 +20,9 @@ pub(crate) async fn find_bad_key(lake: &DeltaLake, rows: &Rows, keys: &[Ident], 
     let list = each(&keys, ", ", str::to_owned);
     let null = each(&keys, " OR ", |key| format!("{key} IS NULL"));
     let bad =
-        if allow_repeats { format!("WHERE {null}") } else { format!("GROUP BY {list} HAVING count(*) > 1 OR {null}") };
+        if *allow_repeats { format!("WHERE {null}") } else { format!("GROUP BY {list} HAVING count(*) > 1 OR {null}") };
     let found = session.fetch(&format!("SELECT {list} FROM {SOURCE} {bad} ORDER BY {list} LIMIT 1"), &[]).await?;
-    Ok(Effect { key: first_key(&found)?, ..Effect::default() })
+    first_key(&found)
 }
 
 /// The rows that a commit adds without matching them to the table's, under the names of their columns.

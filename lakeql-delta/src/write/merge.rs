@@ -111,7 +111,7 @@ impl Merge {
             target.commit(operation, written, Removal::Rewritten(touched)).await?;
         }
         let (rows, deleted) = (Some(matched + inserted), Some(matched - updated));
-        Ok(Effect { rows, inserted: Some(inserted), updated: Some(updated), deleted, ..Effect::default() })
+        Ok(Effect { rows, inserted: Some(inserted), updated: Some(updated), deleted })
     }
 
     /// The queries for the rows that are kept, updated and inserted, each with its source rows and its kind's label.

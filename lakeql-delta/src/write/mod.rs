@@ -1,22 +1,22 @@
-//! The pipeline's statements on rows: staging, checking and committing them.
+//! A write's operations on rows: staging, checking and committing them.
 
 mod keys;
 mod merge;
 mod staging;
 mod target;
+mod traits;
 
 use lakeql_core::adapter::{Change, Commit, Effect, Origin};
 use lakeql_core::{Column, Error, Result, TableDefinition};
 
-pub(crate) use self::keys::find_bad_key;
 pub(crate) use self::merge::{Clause, Merge};
-pub(crate) use self::staging::{Staging, count, stage};
+pub(crate) use self::staging::Staging;
 pub(crate) use self::target::{Target, Written};
 use crate::DeltaLake;
 use crate::engine::conform;
 use crate::log::{Removal, Table};
 
-pub(crate) async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
+async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
     let log = lake.log(&commit.table.id)?;
     let mut target = match &commit.change {
         Change::Create => Target::create(lake, log, &commit.table.definition).await?,

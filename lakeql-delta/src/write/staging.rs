@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{Int64Array, RecordBatch};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::adapter::{Effect, ExternalTable, Origin, PayloadBody, Rows, StorageKey};
+use lakeql_core::adapter::{ExternalTable, Origin, PayloadBody, Rows, StorageKey};
 use lakeql_core::{Column, Condition, Error, Ident, Records, Result, SchemaId, StorageOps, TableId};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
@@ -67,17 +67,16 @@ impl Staging {
     }
 }
 
-pub(crate) async fn stage(lake: &DeltaLake, table: &TableId, rows: &Rows) -> Result<Effect> {
+pub(super) async fn stage(lake: &DeltaLake, table: &TableId, rows: &Rows) -> Result<u64> {
     let Staged::Rows(spool) = lake.staging.get(table)? else {
         return Err(Error::unsupported(format!("{table} is a folder of files, and takes no rows")));
     };
     let records = read(lake, rows, &rows.staged_columns()).await?;
-    let staged = spool.lock().await.append(records).await?;
-    Ok(Effect { rows: Some(staged), ..Effect::default() })
+    spool.lock().await.append(records).await
 }
 
-pub(crate) async fn count(lake: &DeltaLake, rows: &Rows) -> Result<Effect> {
-    let count = match &rows.origin {
+pub(super) async fn count(lake: &DeltaLake, rows: &Rows) -> Result<u64> {
+    Ok(match &rows.origin {
         Origin::Table(table) | Origin::External(table) => match lake.staging.get(table)? {
             Staged::Rows(spool) => spool.lock().await.rows(),
             Staged::Folder(folder) => count_files(files_in(lake, &folder).await?).await?,
@@ -91,8 +90,7 @@ pub(crate) async fn count(lake: &DeltaLake, rows: &Rows) -> Result<Effect> {
             let add = |count, batch: RecordBatch| async move { Ok(count + batch.num_rows() as u64) };
             sql::query(lake, sql).await?.try_fold(0, add).await?
         }
-    };
-    Ok(Effect { rows: Some(count), ..Effect::default() })
+    })
 }
 
 async fn count_files(files: Vec<FileReader>) -> Result<u64> {

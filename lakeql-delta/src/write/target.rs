@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use lakeql_core::adapter::{DataFile, LoadMark};
-use lakeql_core::in_process::FileWriter;
+use lakeql_core::strategy::FileWriter;
 use lakeql_core::{Outcome, Records, Result, StorageOps, TableDefinition};
 use lakeql_storage::ParquetSerializer;
 
@@ -80,10 +81,11 @@ impl Target {
     pub async fn write(&self, rows: Records) -> Result<Written> {
         let TableDefinition { columns, partitioning, .. } = &self.definition;
         let partition_columns = partitioning.iter().filter_map(|by| columns.iter().position(|it| it.name == by.column));
-        let (storage, tables) = (Arc::new(self.lake.storage.clone()), Arc::new(self.lake.clone()));
-        let writer = FileWriter::new(storage, Arc::new(ParquetSerializer::default()), tables);
+        let (storage, serializer) = (Arc::new(self.lake.storage.clone()), Arc::new(ParquetSerializer::default()));
         let stem = format!("part-{}", uuid::Uuid::new_v4().simple());
-        Ok(Written { files: writer.write(&self.log.id, stem, partition_columns.collect(), rows).await?, own: true })
+        let writer = FileWriter::new(storage, serializer, self.log.folder.clone(), stem);
+        let writer = writer.partition_columns(partition_columns.collect());
+        Ok(Written { files: writer.write(rows.schema().clone(), rows.boxed()).await?, own: true })
     }
 
     pub async fn commit(&self, operation: &'static str, written: Written, removal: Removal) -> Result<()> {
