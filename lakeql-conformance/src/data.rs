@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema};
+use lakeql_core::arrow::array::RecordBatch;
+use lakeql_core::arrow::datatypes::{DataType, Field, Schema};
+use lakeql_core::{Records, Result};
 
-use super::value::{Value, from_array, to_array};
-use crate::{Records, Result};
+use crate::value::{Value, from_array, to_array};
 
-pub(super) type Row = Vec<Value>;
+pub(crate) type Row = Vec<Value>;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Data {
+pub(crate) struct Data {
     pub fields: Vec<Field>,
     pub rows: Vec<Row>,
 }

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use lakeql_core::strategy::Settings;
+use lakeql_core::{DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager, WriteStrategy};
 
-use super::watch::Watch;
-use super::watched::Watched;
-use crate::{
-    DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager,
-    WriteStrategy,
-};
+use crate::watch::Watch;
+use crate::watched::Watched;
 
 /// How many cases the checks try.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,21 +23,21 @@ pub enum Effort {
 
 /// One target of the suite: an adapter, a catalog and a write strategy.
 pub struct Kit {
-    pub(super) source: Arc<dyn DataSource>,
-    pub(super) schema: String,
-    pub(super) files: Option<Files>,
-    pub(super) staging_catalog: Option<Ident>,
-    pub(super) publish: Option<Publish>,
-    pub(super) select: Option<fn(&TableId) -> String>,
-    pub(super) effort: Effort,
-    pub(super) seed: u64,
-    pub(super) plain_field_names: bool,
-    pub(super) ascii_partitions: bool,
+    pub(crate) source: Arc<dyn DataSource>,
+    pub(crate) schema: String,
+    pub(crate) files: Option<Files>,
+    pub(crate) staging_catalog: Option<Ident>,
+    pub(crate) publish: Option<Publish>,
+    pub(crate) select: Option<fn(&TableId) -> String>,
+    pub(crate) effort: Effort,
+    pub(crate) seed: u64,
+    pub(crate) plain_field_names: bool,
+    pub(crate) ascii_partitions: bool,
     lease: Duration,
     held: Vec<Box<dyn Any + Send + Sync>>,
 }
 
-pub(super) struct Files {
+pub(crate) struct Files {
     pub storage: Arc<dyn StorageOps>,
     serializer: Arc<dyn Serializer>,
     pub tables: Arc<dyn TableManager>,
@@ -47,7 +45,7 @@ pub(super) struct Files {
 
 /// How a check wants its strategy set up.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tuning {
+pub(crate) struct Tuning {
     /// Statements of two rows, so that a handful of rows is staged.
     pub small_batches: bool,
     /// A short lease and no grace period, so that a dead writer's traces go at once.
@@ -140,7 +138,7 @@ impl Kit {
         self
     }
 
-    pub(super) fn with_environment(mut self) -> Self {
+    pub(crate) fn with_environment(mut self) -> Self {
         if let Ok(seed) = std::env::var("LAKEQL_CONFORMANCE_SEED") {
             self.seed = seed.parse().expect("LAKEQL_CONFORMANCE_SEED is a whole number");
         }
@@ -153,17 +151,13 @@ impl Kit {
     }
 
     /// A lake whose every call passes through `watch`.
-    pub(super) fn lake(&self, watch: &Arc<Watch>, tuning: Tuning) -> Lake {
-        macro_rules! with_shared_settings {
-            ($strategy:ident) => {{
-                if let Some(catalog) = &self.staging_catalog {
-                    $strategy = $strategy.staging_catalog(catalog.clone());
-                }
-                $strategy = $strategy.clock(tuning.clock.unwrap_or(Utc::now));
-                Arc::new(if tuning.impatient { $strategy.lease(self.lease) } else { $strategy })
-            }};
+    pub(crate) fn lake(&self, watch: &Arc<Watch>, tuning: Tuning) -> Lake {
+        let mut settings = Settings::default();
+        settings.staging_catalog = self.staging_catalog.clone();
+        settings.clock = tuning.clock.unwrap_or(Utc::now);
+        if tuning.impatient {
+            settings.lease = self.lease;
         }
-
         let source = Watched::new(self.source.clone(), watch);
         let strategy: Arc<dyn WriteStrategy> = match &self.files {
             Some(files) => {
@@ -176,14 +170,14 @@ impl Kit {
                 if tuning.impatient {
                     strategy = strategy.grace_period(Duration::ZERO);
                 }
-                with_shared_settings!(strategy)
+                Arc::new(strategy.with_settings(settings))
             }
             None => {
                 let mut strategy = InsertInto::new(source.clone());
                 if tuning.small_batches {
                     strategy = strategy.batch_size(NonZeroUsize::MIN.saturating_add(1));
                 }
-                with_shared_settings!(strategy)
+                Arc::new(strategy.with_settings(settings))
             }
         };
         Lake::new(source, strategy)

@@ -2,7 +2,7 @@
 //!
 //! Describe the target in a [`Kit`] and hand it to [`conformance_tests!`](crate::conformance_tests),
 //! which makes one `#[test]` of each check. A check that the catalog's
-//! [`Capabilities`](crate::Capabilities) rule out asserts the early refusal.
+//! [`Writer`](lakeql_core::adapter::Writer) rules out asserts the early refusal.
 //!
 //! Three environment variables change a run: `LAKEQL_CONFORMANCE_SEED` is a number that picks other
 //! random cases, `LAKEQL_CONFORMANCE_EFFORT` (`full` or `sampled`) overrides the kit's [`Effort`], and

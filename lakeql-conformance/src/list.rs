@@ -1,12 +1,12 @@
 //! The list of checks, and the macros that make tests of it.
 
-/// Makes a module with one `#[test]` for each check of the [conformance kit](crate::conformance).
+/// Makes a module with one `#[test]` for each check of the [conformance kit](crate).
 ///
-/// The second argument gives a [`Kit`](crate::conformance::Kit). It is evaluated once for each test, and
+/// The second argument gives a [`Kit`](crate::Kit). It is evaluated once for each test, and
 /// may use `.await`. Attributes before the name go on each test.
 ///
 /// ```
-/// use lakeql_core::conformance::Kit;
+/// use lakeql_conformance::Kit;
 ///
 /// async fn kit() -> Kit {
 ///     # unimplemented!() /*
@@ -14,7 +14,7 @@
 ///     # */
 /// }
 ///
-/// lakeql_core::conformance_tests!(#[ignore = "needs a server"] my_engine, kit().await);
+/// lakeql_conformance::conformance_tests!(#[ignore = "needs a server"] my_engine, kit().await);
 /// # fn main() {}
 /// ```
 #[macro_export]
@@ -23,7 +23,7 @@ macro_rules! conformance_tests {
         #[test]
         $($attribute)*
         fn $check() {
-            $crate::conformance::run(stringify!($check), super::conformance_kit());
+            $crate::run(stringify!($check), super::conformance_kit());
         }
     };
     (($attributes:tt $name:ident, $kit:expr) $($group:ident { $($check:ident $($everywhere:literal)?,)* })*) => {
@@ -32,7 +32,7 @@ macro_rules! conformance_tests {
             #[allow(unused_imports)]
             use super::*;
 
-            async fn conformance_kit() -> $crate::conformance::Kit {
+            async fn conformance_kit() -> $crate::Kit {
                 $kit
             }
 
@@ -46,7 +46,7 @@ macro_rules! conformance_tests {
     };
 }
 
-/// Makes one `#[test]` that runs a [sample](crate::conformance::run_sample) of `count` checks, for one of
+/// Makes one `#[test]` that runs a [sample](crate::run_sample) of `count` checks, for one of
 /// several like targets of a slow engine. Otherwise it is as [`conformance_tests!`](crate::conformance_tests).
 #[macro_export]
 macro_rules! conformance_sample {
@@ -54,7 +54,7 @@ macro_rules! conformance_sample {
         #[test]
         $(#[$attribute])*
         fn $name() {
-            $crate::conformance::run_sample(stringify!($name), $count, async || $kit);
+            $crate::run_sample(stringify!($name), $count, async || $kit);
         }
     };
 }

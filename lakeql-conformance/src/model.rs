@@ -2,35 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use super::data::{Data, Row};
-use super::scene::Scene;
-use super::value::Value;
-use crate::{ErrorKind, LoadStrategy, Write};
+use lakeql_core::{ErrorKind, LoadStrategy, Write};
+
+use crate::data::{Data, Row};
+use crate::scene::Scene;
+use crate::value::Value;
 
 /// The name that the model's writes give. `full_load_append` adds its endings to it.
-pub(super) const TABLE: &str = "items";
-pub(super) const HISTORY: &str = "items_all";
-pub(super) const LATEST: &str = "items_latest";
+pub(crate) const TABLE: &str = "items";
+pub(crate) const HISTORY: &str = "items_all";
+pub(crate) const LATEST: &str = "items_latest";
 
 const ID: usize = 0;
 const PART: usize = 1;
 const VERSION: usize = 2;
 
 /// Rows of `id` (the key), `part` (the partition) and `version`, with a `note` that tells them apart.
-pub(super) fn items(rows: &[(i64, Option<&str>, i64)], note: &str) -> Data {
+pub(crate) fn items(rows: &[(i64, Option<&str>, i64)], note: &str) -> Data {
     Data::ids(rows.iter().map(|row| row.0))
         .texts("part", rows.iter().map(|row| row.1.map_or(Value::Null, Value::from)))
         .integers("version", rows.iter().map(|row| row.2))
         .texts("note", (0..rows.len()).map(|at| Value::Text(format!("{note} {at}"))))
 }
 
-pub(super) fn all_loads() -> Vec<LoadStrategy> {
+pub(crate) fn all_loads() -> Vec<LoadStrategy> {
     LoadStrategy::all(&["id".into()])
 }
 
 /// One write of [`items`].
 #[derive(Debug, Clone)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub load: LoadStrategy,
     pub data: Data,
     pub partitioned: bool,
@@ -93,7 +94,7 @@ impl Step {
 
 /// The sorted rows of each table that exists.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Model(pub BTreeMap<&'static str, Vec<Row>>);
+pub(crate) struct Model(pub BTreeMap<&'static str, Vec<Row>>);
 
 impl Model {
     /// What an engine holds in these tables.

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use lakeql_core::arrow::datatypes::{DataType, Field, TimeUnit};
 use fastrand::Rng;
+use lakeql_core::adapter::{Capabilities, Digits, TypeSupport};
+use lakeql_core::{ColumnType, Ident};
 
-use super::value::{Value, entry_fields, is_uuid, nanos_at, nanos_in};
-use crate::{Capabilities, ColumnType, Digits, Ident, TypeSupport};
+use crate::value::{Value, entry_fields, is_uuid, nanos_at, nanos_in};
 
 /// Texts that break careless quoting, escaping or trimming.
-pub(super) const AWKWARD_TEXTS: &[&str] = &[
+pub(crate) const AWKWARD_TEXTS: &[&str] = &[
     "it's",
     "a\\b",
     "50%?",
@@ -29,7 +30,7 @@ pub(super) const AWKWARD_TEXTS: &[&str] = &[
 
 const NAMES: &[&str] = &["plain", "MiXed", "two words", "a.b", "a-b", "é", "select", "a\"b", "1st", "a,b"];
 
-pub(super) struct Generator<'a> {
+pub(crate) struct Generator<'a> {
     pub rng: Rng,
     pub capabilities: &'a Capabilities,
     pub types: TypeSupport,
@@ -37,7 +38,7 @@ pub(super) struct Generator<'a> {
 }
 
 /// The smallest step, in nanoseconds, that a column of this input type keeps on a catalog.
-pub(super) fn step(ty: &DataType, types: &TypeSupport) -> i128 {
+pub(crate) fn step(ty: &DataType, types: &TypeSupport) -> i128 {
     let (unit, kept) = match ty {
         DataType::Time32(unit) | DataType::Time64(unit) => (unit, types.time.unwrap_or(Digits::UpTo(9))),
         DataType::Timestamp(unit, None) => (unit, types.timestamp),
@@ -209,7 +210,7 @@ impl Generator<'_> {
 }
 
 /// Whether a table may declare `stored` for input of this field.
-pub(super) fn may_be_stored_as(field: &Field, stored: &ColumnType, types: &TypeSupport) -> bool {
+pub(crate) fn may_be_stored_as(field: &Field, stored: &ColumnType, types: &TypeSupport) -> bool {
     use {ColumnType as Stored, DataType as Arrow};
     let small = |own: ColumnType| *stored == if types.small_integers { own } else { Stored::Int32 };
     match (field.data_type(), stored) {

@@ -5,23 +5,24 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use twox_hash::XxHash3_64;
+use lakeql_core::adapter::{Capabilities, FileSupport, Partitioning, Writer, StorageKey, TypeSupport};
+use lakeql_core::adapter::scratch::{self, Role};
+use lakeql_core::{Condition, Error, ErrorKind, Input, Lake, LoadStrategy, Outcome, Publish, Receipt, SchemaId, TableId, TableInfo, TableKind, Write};
 
-use super::data::{Data, Row};
-use super::kit::{Effort, Kit, Tuning};
-use super::value::all_arrived;
-use super::watch::{Fault, Straggler, Watch, role};
-use crate::{
-    Capabilities, Condition, Error, ErrorKind, FileSupport, Input, Lake, LoadStrategy, Outcome, Partitioning, Publish,
-    Receipt, SchemaId, Statement, StorageKey, TableId, TableInfo, TableKind, TypeSupport, Write,
-};
+use crate::data::{Data, Row};
+use crate::kit::{Effort, Kit, Tuning};
+use crate::value::all_arrived;
+use crate::watch::{Fault, Straggler, Watch, role};
 
 /// The roles of scratch tables and objects that outlive a write by design.
-const LASTING_ROLES: [&str; 3] = ["data", "retired", "ledger"];
-const NOTE_ROLES: [&str; 4] = ["claim", "beat", "intent", "ledger"];
+const LASTING_ROLES: [Role; 3] = [Role::DATA, Role::RETIRED, Role::LEDGER];
+const NOTE_ROLES: [Role; 4] = [Role::CLAIM, Role::BEAT, Role::INTENT, Role::LEDGER];
 
 #[derive(Clone)]
-pub(super) struct Scene {
+pub(crate) struct Scene {
     pub kit: Arc<Kit>,
+    /// The adapter's write half, unwatched.
+    pub catalog: Writer,
     pub capabilities: Capabilities,
     pub schema: SchemaId,
     pub lake: Lake,
@@ -35,7 +36,7 @@ pub(super) struct Scene {
 
 /// What lies in a scene's schemas, and which of the objects that its writers uploaded.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Inventory {
+pub(crate) struct Inventory {
     pub tables: Vec<(TableId, TableKind)>,
     pub objects: Vec<StorageKey>,
 }
@@ -52,8 +53,8 @@ impl Inventory {
 
     /// How many files and external tables hold rows, or once did.
     pub fn holders(&self) -> usize {
-        let tables = self.tables.iter().filter(|table| role(table.0.name.as_str()) == Some("data"));
-        tables.count() + self.objects.iter().filter(|key| matches!(role(key.as_str()), None | Some("data"))).count()
+        let tables = self.tables.iter().filter(|table| role(table.0.name.as_str()) == Some(Role::DATA));
+        tables.count() + self.objects.iter().filter(|key| matches!(role(key.as_str()), None | Some(Role::DATA))).count()
     }
 }
 
@@ -61,14 +62,15 @@ impl Scene {
     pub async fn open(kit: Arc<Kit>, check: &str) -> Self {
         let name = format!("{}.t", kit.schema).parse().and_then(|name| kit.source.resolve(&name));
         let schema = name.expect("the scratch schema has a name that the source takes").schema;
-        assert_eq!(role(schema.name.as_str()), None, "names that start with lakeql_ are lakeql's own");
-        let capabilities = kit.source.capabilities(&schema).await.expect("the source tells its capabilities");
+        assert!(!schema.name.as_str().starts_with(scratch::PREFIX), "names that start so are lakeql's own");
+        let catalog = kit.source.writer(&schema).await.expect("the source can be written to");
+        let capabilities = catalog.capabilities.clone();
         // Each target draws other cases, and the same ones in every run.
         let target = format!("{check} {} {} {:?}", capabilities.label, kit.files.is_some(), kit.publish);
         let seed = XxHash3_64::oneshot_with_seed(kit.seed, target.as_bytes());
         let watch = Arc::default();
         let lake = kit.lake(&watch, Tuning::default());
-        Self { kit, capabilities, schema, lake, watch, watches: Arc::default(), straggler: Arc::default(), seed }
+        Self { kit, catalog, capabilities, schema, lake, watch, watches: Arc::default(), straggler: Arc::default(), seed }
             .fresh()
     }
 
@@ -121,14 +123,18 @@ impl Scene {
         if behind_a_view { TypeSupport::ALL } else { self.capabilities.types }
     }
 
+    pub fn can_merge(&self) -> bool {
+        self.catalog.merges.is_some()
+    }
+
     pub fn can_partition(&self) -> bool {
         self.capabilities.partitioning != Partitioning::None
     }
 
     pub fn supports(&self, load: &LoadStrategy) -> bool {
         match load {
-            LoadStrategy::OverwritePartitions => self.capabilities.merge && self.can_partition(),
-            _ => self.capabilities.merge || load.keys().is_none(),
+            LoadStrategy::OverwritePartitions => self.can_merge() && self.can_partition(),
+            _ => self.can_merge() || load.keys().is_none(),
         }
     }
 
@@ -154,12 +160,12 @@ impl Scene {
 
     /// Whether the catalog has no auto-increment columns. If so, their early refusal is asserted.
     pub async fn lacks_auto_increment(&self) -> bool {
-        if !self.capabilities.merge {
+        if !self.can_merge() {
             let names = Data::default().texts("name", ["a"]);
             let write = |scene: &Self| scene.write("refused", &names, LoadStrategy::Append).auto_increment("id");
             self.refuses_early(write, &[]).await.is(ErrorKind::Unsupported);
         }
-        !self.capabilities.merge
+        !self.can_merge()
     }
 
     /// Asserts that a write fails, with these words, before it changes anything at all.
@@ -268,8 +274,9 @@ impl Scene {
     pub async fn remove(&self, inventory: Inventory) {
         for (table, kind) in inventory.tables {
             let is_note = role(table.name.as_str()).is_some_and(|role| NOTE_ROLES.contains(&role));
-            let drop = if is_note { Statement::DropNote(table) } else { Statement::Drop { kind, table } };
-            self.kit.source.execute(&drop).await.expect("a table can be dropped");
+            let tables = &self.catalog.tables;
+            let drop = if is_note { tables.drop_note(&table) } else { tables.drop_table(kind, &table) };
+            drop.await.expect("a table can be dropped");
         }
         if let Some(files) = &self.kit.files {
             files.storage.delete(&inventory.objects).await.expect("objects can be deleted");
@@ -278,12 +285,12 @@ impl Scene {
 }
 
 /// Asserts that a write succeeds.
-pub(super) async fn done(write: Write) -> Receipt {
+pub(crate) async fn done(write: Write) -> Receipt {
     write.await.unwrap_or_else(|error| panic!("the write failed: {error:?}"))
 }
 
 /// Asserts that a write fails, leaving the table unchanged, with a message that has these words.
-pub(super) async fn refused(write: Write, words: &[&str]) -> Refusal {
+pub(crate) async fn refused(write: Write, words: &[&str]) -> Refusal {
     let error = write.await.expect_err("the write should be refused");
     assert_eq!(error.outcome(), Outcome::Unchanged, "{error}");
     for word in words {
@@ -292,7 +299,7 @@ pub(super) async fn refused(write: Write, words: &[&str]) -> Refusal {
     Refusal(error)
 }
 
-pub(super) struct Refusal(pub Error);
+pub(crate) struct Refusal(pub Error);
 
 impl Refusal {
     pub fn is(&self, kind: ErrorKind) {

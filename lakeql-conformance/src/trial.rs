@@ -3,18 +3,19 @@
 use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, stream};
+use lakeql_core::adapter::scratch::Role;
+use lakeql_core::{Error, Guarantee, LoadStrategy, Outcome, Receipt, Result, Write};
 
-use super::data::Row;
-use super::kit::Tuning;
-use super::model::{Model, Step};
-use super::scene::{Scene, done};
-use super::watch::{At, Call, Fault, Mishap};
-use crate::{Error, Guarantee, LoadStrategy, Outcome, Receipt, Result, Write};
+use crate::data::Row;
+use crate::kit::Tuning;
+use crate::model::{Model, Step};
+use crate::scene::{Scene, done};
+use crate::watch::{At, Call, Fault, Mishap};
 
 /// Cases overlap, as much of their time goes to waiting for leases.
 const CASES_AT_ONCE: usize = 4;
 
-pub(super) fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial> {
+pub(crate) fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial> {
     let mut steps = Vec::from([LoadStrategy::Append, LoadStrategy::FullLoad].map(Step::typical));
     if scene.is_external() {
         // Appending to partition folders is a way to commit of its own.
@@ -24,7 +25,7 @@ pub(super) fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial>
 }
 
 /// A write to be disturbed.
-pub(super) struct Trial {
+pub(crate) struct Trial {
     pub step: Step,
     /// Whether its table is missing.
     pub first: bool,
@@ -34,7 +35,7 @@ pub(super) struct Trial {
 }
 
 /// What the write does when nothing disturbs it.
-pub(super) struct Reference {
+pub(crate) struct Reference {
     pub old: Model,
     pub new: Model,
     pub guarantee: Guarantee,
@@ -45,7 +46,7 @@ pub(super) struct Reference {
 }
 
 /// One fault in a schema of its own.
-pub(super) struct Case<'a> {
+pub(crate) struct Case<'a> {
     pub scene: Scene,
     /// The writer whose call fails.
     pub victim: Scene,
@@ -90,11 +91,14 @@ impl Trial {
             (log.calls.clone(), log.tickets.last().cloned())
         };
         // Heartbeats come by the clock, so a case could not count on reaching one.
-        calls.retain(|call| call.subject != "beat");
-        let is_statement = |call: &Call| matches!(call.action, "commit" | "publish view" | "rename");
+        calls.retain(|call| call.subject != Some(Role::BEAT));
+        let is_statement = |call: &Call| matches!(call.action, "commit" | "publish_view" | "rename");
         let provable = match ticket {
-            Some((table, id)) => scene.kit.source.settle(&table, &id).await.expect("a commit settles") == Some(true),
-            None => scene.capabilities.records_load_ids || !calls.iter().any(is_statement),
+            Some((table, id)) => {
+                let tickets = scene.catalog.tickets.as_ref().expect("the catalog gave a ticket");
+                tickets.settle(&table, &id).await.expect("a commit settles") == Some(true)
+            }
+            None => scene.catalog.commits_record_load_ids() || !calls.iter().any(is_statement),
         };
         let inventory = scene.inventory().await;
         assert!(inventory.temporary().is_empty(), "left over with no fault: {:?}", inventory.temporary());
@@ -180,7 +184,7 @@ impl Trial {
             Some(Err(Outcome::Unchanged)) => found == *old,
             Some(Err(Outcome::Partial)) => found != *old && (found != *new || stranded),
             // Storage does not say which of its errors are final.
-            Some(Err(Outcome::Unknown)) => case.mishap != Mishap::Refused || case.call.action == "finish upload",
+            Some(Err(Outcome::Unknown)) => case.mishap != Mishap::Refused || case.call.action == "finish",
             None => true,
         };
         assert!(truthful, "the outcome is not true: {context}");

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
+use lakeql_core::arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeListArray, Float64Array, Int64Array,
     ListArray, MapArray, StringArray, StructArray, new_null_array,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type, TimeUnit};
+use lakeql_core::arrow::buffer::{NullBuffer, OffsetBuffer};
+use lakeql_core::arrow::compute::{CastOptions, cast_with_options};
+use lakeql_core::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type, TimeUnit};
 use chrono::{DateTime, NaiveTime, Timelike};
-
-use crate::TypeSupport;
+use lakeql_core::adapter::{TypeSupport};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Null,
     Boolean(bool),
     /// Digits, and how many of them follow the point. Those do not end in zero.
@@ -97,17 +96,17 @@ impl Value {
     }
 }
 
-pub(super) fn all_arrived(sent: &[Value], found: &[Value], types: &TypeSupport) -> bool {
+pub(crate) fn all_arrived(sent: &[Value], found: &[Value], types: &TypeSupport) -> bool {
     sent.len() == found.len() && sent.iter().zip(found).all(|(sent, found)| sent.arrived_as(found, types))
 }
 
 /// Nanoseconds since 1970 of an RFC 3339 text.
-pub(super) fn nanos_at(text: &str) -> i128 {
+pub(crate) fn nanos_at(text: &str) -> i128 {
     let time = DateTime::parse_from_rfc3339(text).expect("the suite spells its times correctly");
     i128::from(time.timestamp()) * nanos_in(&TimeUnit::Second) + i128::from(time.timestamp_subsec_nanos())
 }
 
-pub(super) fn nanos_in(unit: &TimeUnit) -> i128 {
+pub(crate) fn nanos_in(unit: &TimeUnit) -> i128 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
         TimeUnit::Millisecond => 1_000_000,
@@ -116,7 +115,7 @@ pub(super) fn nanos_in(unit: &TimeUnit) -> i128 {
     }
 }
 
-pub(super) fn is_uuid(field: &Field) -> bool {
+pub(crate) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.uuid")
 }
 
@@ -126,7 +125,7 @@ fn cast(array: &dyn Array, to: &DataType) -> ArrayRef {
 }
 
 /// An array of exactly this type that holds `values`.
-pub(super) fn to_array(ty: &DataType, values: &[Value]) -> ArrayRef {
+pub(crate) fn to_array(ty: &DataType, values: &[Value]) -> ArrayRef {
     use DataType as Arrow;
     macro_rules! leaves {
         ($array:ty, $($pattern:pat => $leaf:expr),+) => {
@@ -200,13 +199,13 @@ pub(super) fn to_array(ty: &DataType, values: &[Value]) -> ArrayRef {
 }
 
 /// The key and the value of a map's entry.
-pub(super) fn entry_fields(entry: &Field) -> [&FieldRef; 2] {
+pub(crate) fn entry_fields(entry: &Field) -> [&FieldRef; 2] {
     let DataType::Struct(pair) = entry.data_type() else { panic!("a map's entries are structs") };
     [&pair[0], &pair[1]]
 }
 
 /// The values of an array that an adapter returned.
-pub(super) fn from_array(field: &Field, array: &dyn Array) -> Vec<Value> {
+pub(crate) fn from_array(field: &Field, array: &dyn Array) -> Vec<Value> {
     use DataType as Arrow;
     fn each<T>(leaves: impl IntoIterator<Item = Option<T>>, make: impl Fn(T) -> Value) -> Vec<Value> {
         leaves.into_iter().map(|leaf| leaf.map_or(Value::Null, &make)).collect()

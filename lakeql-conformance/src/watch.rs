@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-
-use crate::{CancellationToken, Error, Outcome, Result, StorageKey, TableId};
+use lakeql_core::adapter::scratch::Role;
+use lakeql_core::adapter::{StorageKey};
+use lakeql_core::{CancellationToken, Error, Outcome, Result, TableId};
 
 /// One call, known by what it does and by how many like it came before.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Call {
+pub(crate) struct Call {
     pub action: &'static str,
-    /// The role in the name of its subject, or `target`.
-    pub subject: String,
+    /// The role in the name of its subject, if that is a scratch name.
+    pub subject: Option<Role>,
     pub repeat: usize,
     pub changes: bool,
 }
@@ -22,8 +23,8 @@ impl Call {
     /// Whether it is one that can change what readers of the table see.
     pub fn shows_rows(&self) -> bool {
         match self.action {
-            "commit" | "publish view" | "create external" => self.subject == "target",
-            "finish upload" | "copy" => self.subject == "data",
+            "commit" | "publish_view" | "create" => self.subject.is_none(),
+            "finish" | "copy" => self.subject == Some(Role::DATA),
             action => action == "rename",
         }
     }
@@ -31,7 +32,7 @@ impl Call {
 
 /// What goes wrong at a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mishap {
+pub(crate) enum Mishap {
     /// It fails, and is known to have done nothing.
     Refused,
     /// It does nothing, and the caller cannot tell.
@@ -52,7 +53,7 @@ pub(super) enum Mishap {
 
 /// The call that is late, if one is. All writers of a schema share it.
 #[derive(Default)]
-pub(super) struct Straggler(tokio::sync::Mutex<Option<(usize, BoxFuture<'static, ()>)>>);
+pub(crate) struct Straggler(tokio::sync::Mutex<Option<(usize, BoxFuture<'static, ()>)>>);
 
 impl Straggler {
     /// Lets it take effect if its time has come.
@@ -76,21 +77,21 @@ impl Straggler {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub mishap: Mishap,
     pub at: At,
 }
 
 /// Where a fault strikes.
 #[derive(Debug, Clone)]
-pub(super) enum At {
+pub(crate) enum At {
     Call(Call),
     /// At the change that follows this many others.
     Change(usize),
 }
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(crate) struct Log {
     pub calls: Vec<Call>,
     /// Every key that may have been written.
     pub keys: Vec<StorageKey>,
@@ -98,7 +99,7 @@ pub(super) struct Log {
 }
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     fault: Option<Fault>,
     /// Cancelled once the fault has struck.
     pub tripped: CancellationToken,
@@ -109,10 +110,9 @@ pub(super) struct Watch {
     in_flight: Arc<()>,
 }
 
-/// The role in a name or path of the form `lakeql_<role>_…`; of several, the last.
-pub(super) fn role(name: &str) -> Option<&str> {
-    name.rsplit('/')
-        .find_map(|segment| segment.trim_start_matches(['_', '.']).strip_prefix("lakeql_")?.split('_').next())
+/// The role in a scratch name, or in the last one of a path.
+pub(crate) fn role(name: &str) -> Option<Role> {
+    name.rsplit('/').find_map(|segment| Role::of(segment.trim_start_matches(['_', '.'])))
 }
 
 impl Watch {
@@ -154,7 +154,7 @@ impl Watch {
     /// Records a call, holds it back if it must wait, and says what befalls it.
     async fn approach(&self, action: &'static str, name: &str, changes: bool) -> Result<Option<Mishap>> {
         let this = self.record(action, name, changes);
-        if this.subject != "beat" {
+        if this.subject != Some(Role::BEAT) {
             self.straggler.step().await;
         }
         let Some(fault) = &self.fault else { return Ok(None) };
@@ -194,7 +194,7 @@ impl Watch {
     }
 
     fn record(&self, action: &'static str, name: &str, changes: bool) -> Call {
-        let subject = role(name).unwrap_or("target").to_owned();
+        let subject = role(name);
         let mut log = self.log();
         let repeat = log.calls.iter().filter(|call| call.action == action && call.subject == subject).count();
         let call = Call { action, subject, repeat, changes };

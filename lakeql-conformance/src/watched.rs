@@ -1,26 +1,22 @@
 //! The adapter's traits, with every call passed through a [`Watch`].
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-
-use super::watch::Watch;
-use crate::{
-    AsOf, Capabilities, Column, DataSource, Effect, ExternalTable, Ident, Listing, LoadId, Maintenance, Packer,
-    Records, Result, SchemaId, Statement, StorageKey, StorageOps, StoredObject, TableEntry, TableId, TableInfo,
-    TableManager, TableName, Ticket, Upload, Version,
+use lakeql_core::adapter::{
+    AddsColumns, Commit, Effect, ExternalTable, KeyCheck, Listing, LoadIds, LoadMark, Merges, Packer, Renames, Rows,
+    Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
+};
+use lakeql_core::{
+    AsOf, Chore, Column, DataSource, Ident, LoadId, Maintenance, Records, Result, SchemaId, StorageOps, TableEntry,
+    TableId, TableInfo, TableKind, TableManager, TableName, Version,
 };
 
-/// A call on copies of its arguments, which can outlive its caller.
-macro_rules! detached {
-    ($inner:expr, $method:ident($($argument:ident),*)) => {{
-        let (inner, $($argument),*) = ($inner.clone(), $($argument.to_owned()),*);
-        async move { inner.$method($(&$argument),*).await }
-    }};
-}
+use crate::watch::Watch;
 
-pub(super) struct Watched<T> {
+pub(crate) struct Watched<T> {
     inner: T,
     watch: Arc<Watch>,
 }
@@ -31,35 +27,41 @@ impl<T> Watched<T> {
     }
 }
 
-impl Watched<Arc<dyn DataSource>> {
-    async fn carry_out(
-        &self,
-        statement: &Statement,
-        call: impl Future<Output = Result<Effect>> + Send + 'static,
-    ) -> Result<Effect> {
-        let (action, table) = match statement {
-            Statement::CreateSchema(_) => return self.watch.change("create schema", "", call).await,
-            Statement::Count(_) => return self.watch.look("count", "", call).await,
-            Statement::FindBadKey { .. } => return self.watch.look("find bad key", "", call).await,
-            Statement::ReadNote(note) => return self.watch.look("read note", note.name.as_str(), call).await,
-            Statement::CreateStaging { table, .. } => ("create staging", table),
-            Statement::CreateLike { table, .. } => ("create like", table),
-            Statement::Stage { table, .. } => ("stage", table),
-            Statement::AddColumns { table, .. } => ("add columns", table),
-            Statement::Commit(commit) => ("commit", &commit.table.id),
-            Statement::PublishView { view, .. } => ("publish view", view),
-            Statement::CopyGrants { to, .. } => ("copy grants", to),
-            Statement::Rename { from, .. } => ("rename", from),
-            Statement::Drop { table, .. } => ("drop", table),
-            Statement::PutNote { name, .. } => ("put note", name),
-            Statement::DropNote(name) => ("drop note", name),
-        };
-        self.watch.change(action, table.name.as_str(), call).await
-    }
+/// Implements a trait. Each listed method is a `look` or a `change` of the name after `on`, and runs on copies of
+/// its arguments, so that it can outlive its caller. A type that is passed by value stands in brackets.
+macro_rules! watched {
+    ($trait:ident {$(
+        $kind:ident $method:ident($($argument:ident: $(&$lent:ty)? $([$given:ty])?),*) -> $reply:ty, on $name:expr;
+    )*} $($by_hand:tt)*) => {
+        #[async_trait]
+        impl $trait for Watched<Arc<dyn $trait>> {
+            $(async fn $method(&self, $($argument: $(&$lent)? $($given)?),*) -> Result<$reply> {
+                let name = $name.as_str().to_owned();
+                let (inner, $($argument),*) = (self.inner.clone(), $($argument.to_owned()),*);
+                let call = async move {
+                    inner.$method($($(Borrow::<$lent>::borrow(&$argument))? $(<$given>::from($argument))?),*).await
+                };
+                self.watch.$kind(stringify!($method), &name, call).await
+            })*
+            $($by_hand)*
+        }
+    };
 }
 
-#[async_trait]
-impl DataSource for Watched<Arc<dyn DataSource>> {
+/// For a call that is about no table or file.
+const NOTHING: String = String::new();
+
+watched! {
+    DataSource {
+        look query(sql: &str) -> Records, on NOTHING;
+        look catalogs() -> Vec<Ident>, on NOTHING;
+        look schemas(catalog: [Option<Ident>]) -> Vec<SchemaId>, on NOTHING;
+        look tables(schema: &SchemaId, prefix: &str) -> Vec<TableEntry>, on NOTHING;
+        look describe(table: &TableId) -> Option<TableInfo>, on table.name;
+        look read(table: &TableId, as_of: [Option<AsOf>]) -> Records, on table.name;
+        look history(table: &TableId) -> Vec<Version>, on table.name;
+    }
+
     fn location(&self) -> String {
         self.inner.location()
     }
@@ -68,82 +70,40 @@ impl DataSource for Watched<Arc<dyn DataSource>> {
         self.inner.resolve(name)
     }
 
-    async fn query(&self, sql: &str) -> Result<Records> {
-        self.watch.look("query", "", self.inner.query(sql)).await
+    async fn writer(&self, schema: &SchemaId) -> Result<Writer> {
+        let watch = &self.watch;
+        let inner = watch.look("writer", "", self.inner.writer(schema)).await?;
+        let mut writer = Writer::new(inner.capabilities, Watched::new(inner.tables, watch));
+        writer.renames = inner.renames.map(|part| Watched::new(part, watch) as _);
+        writer.merges = inner.merges.map(|part| Watched::new(part, watch) as _);
+        writer.columns = inner.columns.map(|part| Watched::new(part, watch) as _);
+        writer.views = inner.views.map(|part| Watched::new(part, watch) as _);
+        writer.load_ids = inner.load_ids.map(|part| Watched::new(part, watch) as _);
+        writer.tickets = inner.tickets.map(|part| Watched::new(part, watch) as _);
+        Ok(writer)
     }
+}
 
-    async fn catalogs(&self) -> Result<Vec<Ident>> {
-        self.watch.look("catalogs", "", self.inner.catalogs()).await
-    }
-
-    async fn schemas(&self, catalog: Option<Ident>) -> Result<Vec<SchemaId>> {
-        self.watch.look("schemas", "", self.inner.schemas(catalog)).await
-    }
-
-    async fn tables(&self, schema: &SchemaId, prefix: &str) -> Result<Vec<TableEntry>> {
-        self.watch.look("tables", "", self.inner.tables(schema, prefix)).await
-    }
-
-    async fn describe(&self, table: &TableId) -> Result<Option<TableInfo>> {
-        self.watch.look("describe", table.name.as_str(), self.inner.describe(table)).await
-    }
-
-    async fn read(&self, table: &TableId, as_of: Option<AsOf>) -> Result<Records> {
-        self.watch.look("read", table.name.as_str(), self.inner.read(table, as_of)).await
-    }
-
-    async fn history(&self, table: &TableId) -> Result<Vec<Version>> {
-        self.watch.look("history", table.name.as_str(), self.inner.history(table)).await
-    }
-
-    async fn capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
-        self.watch.look("capabilities", "", self.inner.capabilities(schema)).await
-    }
-
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        self.carry_out(statement, detached!(self.inner, execute(statement))).await
-    }
-
-    async fn explain(&self, statement: &Statement) -> Result<Option<String>> {
-        self.watch.look("explain", "", self.inner.explain(statement)).await
+watched! {
+    Writes {
+        change create_schema(schema: &SchemaId) -> (), on NOTHING;
+        change create_staging(table: &TableId, columns: &[Column]) -> (), on table.name;
+        change stage(table: &TableId, rows: &Rows) -> Option<u64>, on table.name;
+        look count(rows: &Rows) -> u64, on NOTHING;
+        change commit(commit: &Commit) -> Effect, on commit.table.id.name;
+        change drop_table(kind: [TableKind], table: &TableId) -> (), on table.name;
+        change put_note(name: &TableId, text: &str) -> (), on name.name;
+        look read_note(name: &TableId) -> Option<String>, on name.name;
+        change drop_note(name: &TableId) -> (), on name.name;
+        look query_columns(sql: &str) -> Option<Vec<Column>>, on NOTHING;
+        look explain(statement: &Statement) -> Option<String>, on NOTHING;
     }
 
     fn packer(&self, columns: &[Column], max_rows: Option<usize>) -> Result<Box<dyn Packer>> {
         self.inner.packer(columns, max_rows)
     }
 
-    async fn query_columns(&self, sql: &str) -> Result<Option<Vec<Column>>> {
-        self.watch.look("query columns", "", self.inner.query_columns(sql)).await
-    }
-
-    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
-        self.watch.look("submit", "", self.inner.submit(statement)).await
-    }
-
-    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        let table = match statement {
-            Statement::Commit(commit) => &commit.table.id,
-            Statement::PublishView { view: table, .. } | Statement::Rename { from: table, .. } => table,
-            other => panic!("{other:?} should have no ticket"),
-        };
-        self.watch.log().tickets.push((table.clone(), ticket.id.clone()));
-        self.carry_out(statement, detached!(self.inner, start(statement, ticket))).await
-    }
-
-    async fn check_rename(&self, scratch: &TableId, renamed: &TableId) -> Result<()> {
-        let call = detached!(self.inner, check_rename(scratch, renamed));
-        self.watch.change("check rename", scratch.name.as_str(), call).await
-    }
-
-    async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        self.watch.look("settle", table.name.as_str(), self.inner.settle(table, ticket_id)).await
-    }
-
-    async fn recorded_load(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
-        self.watch.look("recorded load", table.name.as_str(), self.inner.recorded_load(table, id)).await
-    }
-
-    async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {
+    async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<Chore>> {
         let (inner, id) = (self.inner.clone(), table.clone());
         let call = async move { inner.maintain(&id, options).await };
         match options.dry_run {
@@ -153,57 +113,54 @@ impl DataSource for Watched<Arc<dyn DataSource>> {
     }
 }
 
-#[async_trait]
-impl StorageOps for Watched<Arc<dyn StorageOps>> {
-    fn url(&self, key: &StorageKey) -> String {
-        self.inner.url(key)
+watched!(Renames {
+    change rename(kind: [TableKind], from: &TableId, to: &TableId) -> (), on from.name;
+    change create_like(table: &TableId, like: &TableInfo) -> (), on table.name;
+    change copy_grants(from: &TableId, to: &TableId) -> (), on to.name;
+    change check_rename(scratch: &TableId, renamed: &TableId) -> (), on scratch.name;
+});
+watched!(Merges { look find_bad_key(check: &KeyCheck) -> Option<Vec<Option<String>>>, on NOTHING; });
+watched!(AddsColumns { change add_columns(table: &TableId, columns: &[Column]) -> (), on table.name; });
+watched!(Views { change publish_view(view: &View) -> (), on view.id.name; });
+
+watched! {
+    LoadIds {
+        look find(table: &TableId, id: &LoadId) -> Option<i64>, on table.name;
+        change record(table: &TableId, mark: &LoadMark) -> bool, on table.name;
     }
 
-    async fn upload(&self, key: &StorageKey) -> Result<Box<dyn Upload>> {
-        self.watch.log().keys.push(key.clone());
-        let upload = self.watch.look("start upload", key.as_str(), self.inner.upload(key)).await?;
-        Ok(Box::new(Watched { inner: (upload, key.clone()), watch: self.watch.clone() }))
-    }
-
-    async fn list(&self, folder: &StorageKey) -> Result<Vec<StoredObject>> {
-        self.watch.look("list", folder.as_str(), self.inner.list(folder)).await
-    }
-
-    async fn list_level(&self, folder: &StorageKey) -> Result<Listing> {
-        self.watch.look("list level", folder.as_str(), self.inner.list_level(folder)).await
-    }
-
-    async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()> {
-        self.watch.log().keys.push(to.clone());
-        self.watch.change("copy", to.as_str(), detached!(self.inner, copy(from, to))).await
-    }
-
-    async fn delete(&self, keys: &[StorageKey]) -> Result<()> {
-        let first = keys.first().map_or("", StorageKey::as_str);
-        self.watch.change("delete", first, detached!(self.inner, delete(keys))).await
+    fn are_in_commits(&self) -> bool {
+        self.inner.are_in_commits()
     }
 }
 
-#[async_trait]
-impl Upload for Watched<(Box<dyn Upload>, StorageKey)> {
-    async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        let (upload, key) = &mut self.inner;
-        self.watch.look("upload bytes", key.as_str(), upload.write(bytes)).await
+watched! {
+    Tickets {
+        look submit(statement: &Statement) -> Option<Ticket>, on NOTHING;
+        look settle(table: &TableId, ticket_id: &str) -> Option<bool>, on table.name;
     }
 
-    async fn finish(self: Box<Self>) -> Result<()> {
-        let (upload, key) = self.inner;
-        self.watch.change("finish upload", key.as_str(), upload.finish()).await
-    }
-
-    async fn abort(self: Box<Self>) -> Result<()> {
-        let (upload, key) = self.inner;
-        self.watch.look("abort upload", key.as_str(), upload.abort()).await
+    /// It counts as the call that it stands for.
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        let (action, table) = match statement {
+            Statement::Commit(commit) => ("commit", &commit.table.id),
+            Statement::PublishView(view) => ("publish_view", &view.id),
+            Statement::Rename(_, from, _) => ("rename", from),
+            other => panic!("{other:?} should have no ticket"),
+        };
+        self.watch.log().tickets.push((table.clone(), ticket.id.clone()));
+        let (inner, statement, ticket) = (self.inner.clone(), statement.clone(), ticket.clone());
+        self.watch.change(action, table.name.as_str(), async move { inner.start(&statement, &ticket).await }).await
     }
 }
 
-#[async_trait]
-impl TableManager for Watched<Arc<dyn TableManager>> {
+watched! {
+    TableManager {
+        change create(table: &ExternalTable) -> (), on table.id.name;
+        change register_partitions(table: &TableId) -> (), on table.name;
+        look explain_create(table: &ExternalTable) -> Option<String>, on NOTHING;
+    }
+
     fn folder(&self, table: &TableId) -> Result<StorageKey> {
         self.inner.folder(table)
     }
@@ -211,17 +168,47 @@ impl TableManager for Watched<Arc<dyn TableManager>> {
     fn staging_names(&self, columns: &[Column]) -> Vec<Column> {
         self.inner.staging_names(columns)
     }
+}
 
-    async fn create(&self, table: &ExternalTable) -> Result<()> {
-        self.watch.change("create external", table.id.name.as_str(), detached!(self.inner, create(table))).await
+watched! {
+    StorageOps {
+        look read(key: &StorageKey) -> Bytes, on key;
+        look list(folder: &StorageKey) -> Vec<StoredObject>, on folder;
+        look list_level(folder: &StorageKey) -> Listing, on folder;
+        change delete(keys: &[StorageKey]) -> (), on keys.first().cloned().unwrap_or_default();
     }
 
-    async fn register_partitions(&self, table: &TableId) -> Result<()> {
-        let call = detached!(self.inner, register_partitions(table));
-        self.watch.change("register partitions", table.name.as_str(), call).await
+    fn url(&self, key: &StorageKey) -> String {
+        self.inner.url(key)
     }
 
-    async fn explain_create(&self, table: &ExternalTable) -> Result<Option<String>> {
-        self.watch.look("explain", "", self.inner.explain_create(table)).await
+    async fn upload(&self, key: &StorageKey) -> Result<Box<dyn Upload>> {
+        self.watch.log().keys.push(key.clone());
+        let upload = self.watch.look("upload", key.as_str(), self.inner.upload(key)).await?;
+        Ok(Box::new(Watched { inner: (upload, key.clone()), watch: self.watch.clone() }))
+    }
+
+    async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()> {
+        self.watch.log().keys.push(to.clone());
+        let (inner, keys) = (self.inner.clone(), (from.clone(), to.clone()));
+        self.watch.change("copy", to.as_str(), async move { inner.copy(&keys.0, &keys.1).await }).await
+    }
+}
+
+#[async_trait]
+impl Upload for Watched<(Box<dyn Upload>, StorageKey)> {
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        let (upload, key) = &mut self.inner;
+        self.watch.look("write", key.as_str(), upload.write(bytes)).await
+    }
+
+    async fn finish(self: Box<Self>) -> Result<()> {
+        let (upload, key) = self.inner;
+        self.watch.change("finish", key.as_str(), upload.finish()).await
+    }
+
+    async fn abort(self: Box<Self>) -> Result<()> {
+        let (upload, key) = self.inner;
+        self.watch.look("abort", key.as_str(), upload.abort()).await
     }
 }

@@ -5,7 +5,7 @@ use lakeql_core::{ColumnType, Error, Ident, Result};
 use rusqlite::Connection;
 
 use crate::catalog::{self, OrFail, each, list, quote, run, table_name};
-use crate::statements::{first_key, with_table};
+use crate::rows::{first_key, with_table};
 
 pub fn commit(db: &Connection, commit: &Commit) -> Result<Effect> {
     with_table(db, &commit.rows, |staged| apply(db, commit, &picked(&commit.rows, staged)?))
@@ -74,7 +74,7 @@ fn apply(db: &Connection, commit: &Commit, incoming: &str) -> Result<Effect> {
     }
     let inserted = run(db, &format!("INSERT INTO {target} ({into}) SELECT {values} FROM {incoming} WHERE {new}"))?;
     let [rows, inserted, updated, deleted] = [inserted + updated + deleted, inserted, updated, deleted].map(Some);
-    Ok(Effect { rows, inserted, updated, deleted, ..Effect::default() })
+    Ok(Effect { rows, inserted, updated, deleted })
 }
 
 /// The staged rows, with one for each key if the commit picks.

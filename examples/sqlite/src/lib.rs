@@ -1,7 +1,7 @@
 //! A lakeql adapter for SQLite: a model for other adapters, not a product.
 //!
 //! This file is the [`DataSource`]. `catalog` names and describes tables, `values` converts to and
-//! from Arrow, `statements` carries out what the pipeline asks, and `commit` changes rows.
+//! from Arrow, `writes` is the write half, `rows` makes its input readable, and `commit` changes a table.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -21,14 +21,15 @@
 
 mod catalog;
 mod commit;
-mod statements;
+mod rows;
 mod values;
+mod writes;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use lakeql_core::adapter::{Capabilities, Effect, Partitioning, Replace, Statement, Ticket, TypeSupport};
+use lakeql_core::adapter::{Capabilities, Partitioning, Replace, TypeSupport, Writer};
 use lakeql_core::{
     AsOf, DataSource, Error, Ident, Records, Result, SchemaId, TableEntry, TableId, TableInfo, TableKind, TableName,
 };
@@ -37,6 +38,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::catalog::{OrFail, table_name};
 
 /// One SQLite database. The table `schema.table` is stored under that whole name.
+#[derive(Clone)]
 pub struct Sqlite {
     location: String,
     connection: Arc<Mutex<Connection>>,
@@ -52,7 +54,7 @@ impl Sqlite {
         Ok(Self { location, connection: Arc::new(Mutex::new(connection)), basic: false })
     }
 
-    /// Offers only [`Capabilities::basic`] and no tickets, to show what lakeql makes of the least
+    /// Offers only [`Capabilities::basic`] and renames, to show what lakeql makes of the least
     /// that an engine can do: full loads become rename swaps, and keyed writes are refused.
     #[must_use]
     pub fn basic(self) -> Self {
@@ -135,51 +137,22 @@ impl DataSource for Sqlite {
         }
     }
 
-    async fn capabilities(&self, _schema: &SchemaId) -> Result<Capabilities> {
+    async fn writer(&self, _schema: &SchemaId) -> Result<Writer> {
         let basic = Capabilities {
             types: TypeSupport { uuid: false, nested: false, ..TypeSupport::ALL },
             refuse_name: |name, _| name.as_str().contains('\0').then_some("SQL text ends at a NUL"),
             ..Capabilities::basic("SQLite")
         };
-        if self.basic {
-            return Ok(basic);
+        let this = Arc::new(self.clone());
+        let mut writer = Writer::new(basic.clone(), this.clone());
+        writer.renames = Some(this.clone());
+        if !self.basic {
+            let (replace, partitioning) = (Replace::RowsAndSchema, Partitioning::Columns);
+            writer.capabilities = Capabilities { replace, partitioning, atomic_append: true, ..basic };
+            writer.merges = Some(this.clone());
+            writer.columns = Some(this.clone());
+            writer.tickets = Some(this);
         }
-        Ok(Capabilities {
-            replace: Replace::RowsAndSchema,
-            atomic_append: true,
-            merge: true,
-            add_columns: true,
-            partitioning: Partitioning::Columns,
-            ..basic
-        })
-    }
-
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        let statement = statement.clone();
-        self.change(move |db| statements::execute(db, &statement)).await
-    }
-
-    async fn submit(&self, _statement: &Statement) -> Result<Option<Ticket>> {
-        Ok((!self.basic).then(|| Ticket { id: format!("{:032x}", fastrand::u128(..)), handle: String::new() }))
-    }
-
-    /// Records the ticket in the statement's own transaction, which is what lets `settle` be sure.
-    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        let (statement, id) = (statement.clone(), ticket.id.clone());
-        self.change(move |db| match db.execute("INSERT OR IGNORE INTO tickets VALUES (?1, true)", [id]).or_fail()? {
-            0 => Err(Error::cancelled("another run has taken this load over")),
-            _ => statements::execute(db, &statement),
-        })
-        .await
-    }
-
-    async fn settle(&self, _table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        let id = ticket_id.to_owned();
-        self.change(move |db| {
-            // A commit that has not landed by now finds its ticket taken.
-            db.execute("INSERT OR IGNORE INTO tickets VALUES (?1, false)", [&id]).or_fail()?;
-            db.query_row("SELECT landed FROM tickets WHERE id = ?1", [&id], |row| row.get(0)).or_fail()
-        })
-        .await
+        Ok(writer)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakeql_core::conformance::Kit;
+use lakeql_conformance::Kit;
 use lakeql_sqlite_example::Sqlite;
 
 fn database() -> Sqlite {
@@ -15,5 +15,5 @@ fn kit(source: Sqlite) -> Kit {
     kit.select(|table| format!("SELECT * FROM `{table}`"))
 }
 
-lakeql_core::conformance_tests!(sqlite, kit(database()));
-lakeql_core::conformance_tests!(basic_sqlite, kit(database().basic()));
+lakeql_conformance::conformance_tests!(sqlite, kit(database()));
+lakeql_conformance::conformance_tests!(basic_sqlite, kit(database().basic()));

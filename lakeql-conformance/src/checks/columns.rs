@@ -1,14 +1,12 @@
 //! Columns match by name, and a table's definition changes only when asked.
 
-use arrow::datatypes::{DataType, Field};
+use lakeql_core::arrow::datatypes::{DataType, Field};
+use lakeql_core::adapter::{Change, Commit, Origin, Replace, Rows};
+use lakeql_core::{Column, ColumnType, ErrorKind, Ident, LoadStrategy, PartitionField, SchemaMode, TableDefinition, TableInfo, TableKind};
 
-use crate::conformance::data::Data;
-use crate::conformance::scene::{Scene, done, refused};
-use crate::conformance::value::Value;
-use crate::{
-    Change, Column, ColumnType, Commit, ErrorKind, Ident, LoadStrategy, Origin, PartitionField, Replace, Rows,
-    SchemaMode, Statement, TableDefinition, TableInfo, TableKind,
-};
+use crate::data::Data;
+use crate::scene::{Scene, done, refused};
+use crate::value::Value;
 
 fn record(fields: &[&str]) -> DataType {
     DataType::Struct(fields.iter().map(|name| Field::new(*name, DataType::Utf8, true)).collect())
@@ -62,7 +60,7 @@ pub async fn a_missing_column_is_null_in_new_rows_and_kept_in_updated_ones(scene
     scene.append("people", &Data::named(&[(1, "a")]).texts("city", ["Oslo"])).await;
     scene.append("people", &Data::named(&[(2, "b")])).await;
     let mut expected = Data::named(&[(1, "a"), (2, "b")]);
-    if scene.capabilities.merge {
+    if scene.can_merge() {
         done(scene.write("people", &Data::named(&[(1, "new"), (3, "c")]), LoadStrategy::upsert(["id"]))).await;
         expected = Data::named(&[(1, "new"), (2, "b"), (3, "c")]);
     }
@@ -76,7 +74,7 @@ pub async fn an_unknown_column_is_refused_unless_the_schema_evolves(scene: &Scen
     scene.refuses_early(write, &["city", "evolve"]).await.is(ErrorKind::Schema);
 
     let evolve = |scene: &Scene| write(scene).schema(SchemaMode::Evolve);
-    if !scene.capabilities.add_columns && !scene.is_external() {
+    if scene.catalog.columns.is_none() && !scene.is_external() {
         return scene.refuses_early(evolve, &[]).await.is(ErrorKind::Unsupported);
     }
     done(evolve(scene)).await;
@@ -126,8 +124,7 @@ pub async fn a_full_load_keeps_the_definition(scene: &Scene) {
 
 /// Creates a table of `id` and `name` with what a write cannot ask for: comments and NOT NULL.
 async fn create_with_constraints(scene: &Scene, table_name: &str, data: &Data, required: bool) {
-    let source = &scene.kit.source;
-    let id =
+        let id =
         Column { nullable: !required, comment: Some("it's the key".into()), ..Column::new("id", ColumnType::Int64) };
     let columns = vec![id, Column::new("name", ColumnType::Text)];
     let definition = TableDefinition {
@@ -137,22 +134,15 @@ async fn create_with_constraints(scene: &Scene, table_name: &str, data: &Data, r
     };
     // Some engines declare NOT NULL only for a table without rows.
     let empty = scene.schema.table("empty");
-    let rows = Rows {
-        count: Some(0),
-        origin: Origin::Table(empty.clone()),
-        columns: columns.clone(),
-        numbered: false,
-        pick: None,
+    let mut rows = Rows::new(Origin::Table(empty.clone()), columns);
+    rows.count = Some(0);
+    let (tables, table) = (&scene.catalog.tables, TableInfo::new(scene.schema.table(table_name), definition));
+    let create = async {
+        tables.create_schema(&scene.schema).await?;
+        tables.create_staging(&empty, &rows.staged_columns()).await?;
+        tables.commit(&Commit::new(table, rows, Change::Create)).await?;
+        tables.drop_table(TableKind::Table, &empty).await
     };
-    let table = TableInfo::new(scene.schema.table(table_name), definition);
-    let commit = Commit { table, rows, change: Change::Create, auto_increment: None, load: None, slice: None };
-    for statement in [
-        Statement::CreateSchema(scene.schema.clone()),
-        Statement::CreateStaging { table: empty.clone(), columns: crate::statement::staged_columns(&columns, false) },
-        Statement::Commit(Box::new(commit)),
-        Statement::Drop { kind: TableKind::Table, table: empty },
-    ] {
-        source.execute(&statement).await.expect("a table can be created");
-    }
+    create.await.expect("a table can be created");
     scene.append(table_name, data).await;
 }

@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use crate::conformance::model::{Model, Step};
-use crate::conformance::scene::{Scene, done};
-use crate::conformance::trial::{Case, Reference, Trial, append_and_full_load};
-use crate::conformance::watch::{At, Fault, Mishap};
-use crate::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result};
+use lakeql_core::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result};
+
+use crate::model::{Model, Step};
+use crate::scene::{Scene, done};
+use crate::trial::{Case, Reference, Trial, append_and_full_load};
+use crate::watch::{At, Fault, Mishap};
 
 const FAILURES: [Mishap; 4] = [Mishap::Refused, Mishap::RequestLost, Mishap::ReplyLost, Mishap::Killed];
 

@@ -1,12 +1,12 @@
 //! The rules of the keyed strategies.
 
-use arrow::datatypes::DataType;
+use lakeql_core::arrow::datatypes::DataType;
+use lakeql_core::{ErrorKind, LoadStrategy};
 
-use crate::conformance::data::Data;
-use crate::conformance::model::all_loads;
-use crate::conformance::scene::{Scene, done, refused};
-use crate::conformance::value::Value;
-use crate::{ErrorKind, LoadStrategy};
+use crate::data::Data;
+use crate::model::all_loads;
+use crate::scene::{Scene, done, refused};
+use crate::value::Value;
 
 fn upsert() -> LoadStrategy {
     LoadStrategy::upsert(["id"])

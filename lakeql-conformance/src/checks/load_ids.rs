@@ -1,12 +1,13 @@
 //! However often a load runs under one id, its rows land once. `faults` has the runs that fail.
 
+use lakeql_core::{LoadStrategy, Outcome};
+
 use super::races::at_once;
-use crate::conformance::data::Data;
-use crate::conformance::kit::Tuning;
-use crate::conformance::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::conformance::scene::{Scene, done, refused};
-use crate::conformance::watch::{At, Call, Fault, Mishap};
-use crate::{LoadStrategy, Outcome};
+use crate::data::Data;
+use crate::kit::Tuning;
+use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
+use crate::scene::{Scene, done, refused};
+use crate::watch::{At, Call, Fault, Mishap};
 
 fn typical_steps(scene: &Scene) -> Vec<Step> {
     scene.sample(all_loads().into_iter().filter(|load| scene.supports(load)).map(Step::typical).collect(), 1)
@@ -80,7 +81,7 @@ pub async fn a_rerun_completes_the_second_commit_of_full_load_append(scene: &Sce
     let (rehearsal, new) = prepare(scene, &step).await;
     let watched = rehearsal.writer(Tuning::default(), None);
     done(step.write(&watched).load_id("run-7")).await;
-    let shows_rows = |call: &&Call| call.subject == "target" && call.shows_rows();
+    let shows_rows = |call: &&Call| call.subject.is_none() && call.shows_rows();
     let call = watched.watch.log().calls.iter().rfind(shows_rows).expect("the latest table is committed").clone();
     rehearsal.close().await;
 

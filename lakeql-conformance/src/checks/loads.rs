@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use lakeql_core::adapter::{Replace};
+use lakeql_core::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Outcome, Records};
 
-use crate::conformance::data::Data;
-use crate::conformance::kit::Tuning;
-use crate::conformance::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::conformance::scene::{Inventory, Scene, done, refused};
-use crate::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Records, Replace};
+use crate::data::Data;
+use crate::kit::Tuning;
+use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
+use crate::scene::{Inventory, Scene, done, refused};
 
 pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
     let mut rng = scene.rng();
@@ -65,7 +66,7 @@ async fn take_step(scene: &Scene, before: &Model, step: &Step) -> Model {
             }
             after
         }
-        (Err(error), Err(kind)) if error.kind() == kind && error.outcome() == crate::Outcome::Unchanged => {
+        (Err(error), Err(kind)) if error.kind() == kind && error.outcome() == Outcome::Unchanged => {
             before.clone()
         }
         (result, expected) => panic!("the write gave {result:?}, the model {expected:?}, {context}"),
@@ -83,7 +84,7 @@ pub async fn input_that_fails_midway_changes_nothing(scene: &Scene) {
         let watch = writer.watch.clone();
         // The failure waits until some rows are staged, unless the strategy holds them all back.
         let failure = async move {
-            let is_staging = || watch.log().calls.iter().any(|call| ["stage", "upload bytes"].contains(&call.action));
+            let is_staging = || watch.log().calls.iter().any(|call| ["stage", "write"].contains(&call.action));
             for _ in (0..100).take_while(|_| !is_staging()) {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
@@ -211,7 +212,7 @@ pub async fn a_query_is_input_or_fails_unchanged(scene: &Scene) {
 
     assert_eq!(done(scene.write_input("copy", query("source"), LoadStrategy::Append)).await.rows, 2);
     scene.expect("copy", &source).await;
-    if scene.capabilities.merge {
+    if scene.can_merge() {
         scene.append("merged", &Data::named(&[(2, "old"), (3, "c")])).await;
         done(scene.write_input("merged", query("source"), LoadStrategy::upsert(["id"]))).await;
         scene.expect("merged", &source.plus(&Data::named(&[(3, "c")]))).await;
@@ -259,7 +260,7 @@ pub async fn maintenance_keeps_the_rows(scene: &Scene) {
     }
     let (name, before) = (&scene.name("numbers"), scene.inventory().await);
     let rehearsal = scene.writer(Tuning::default(), None);
-    let options = Maintenance { retain: Some(Duration::ZERO), dry_run: true };
+    let options = Maintenance::default().retain(Duration::ZERO).dry_run(true);
     rehearsal.lake.maintain(name, options).await.expect("maintenance can be rehearsed");
     rehearsal.assert_only_looked();
     assert_eq!(scene.inventory().await, before);

@@ -1,11 +1,11 @@
 //! The checks, by subject. `list` names each of them.
 
-pub(super) mod columns;
-pub(super) mod faults;
-pub(super) mod keys;
-pub(super) mod load_ids;
-pub(super) mod loads;
-pub(super) mod partitions;
-pub(super) mod races;
-pub(super) mod recovery;
-pub(super) mod values;
+pub(crate) mod columns;
+pub(crate) mod faults;
+pub(crate) mod keys;
+pub(crate) mod load_ids;
+pub(crate) mod loads;
+pub(crate) mod partitions;
+pub(crate) mod races;
+pub(crate) mod recovery;
+pub(crate) mod values;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use arrow::datatypes::{DataType, TimeUnit};
+use lakeql_core::arrow::datatypes::{DataType, TimeUnit};
+use lakeql_core::adapter::{FileSupport, Partitioning};
+use lakeql_core::{Condition, ErrorKind, LoadStrategy, Outcome};
 
-use crate::conformance::data::Data;
-use crate::conformance::scene::{Scene, done, refused};
-use crate::conformance::value::{Value, nanos_at};
-use crate::{Condition, ErrorKind, FileSupport, LoadStrategy, Outcome, Partitioning};
+use crate::data::Data;
+use crate::scene::{Scene, done, refused};
+use crate::value::{Value, nanos_at};
 
 pub async fn awkward_partition_values_come_back(scene: &Scene) {
     if scene.lacks_partitions().await {

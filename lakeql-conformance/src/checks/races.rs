@@ -7,14 +7,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::sync::Barrier;
+use lakeql_core::{ErrorKind, LoadStrategy, Outcome, Receipt, Records, Result, Write};
 
-use crate::conformance::data::Data;
-use crate::conformance::scene::{Scene, done};
-use crate::conformance::value::Value;
-use crate::{ErrorKind, LoadStrategy, Outcome, Receipt, Records, Result, Write};
+use crate::data::Data;
+use crate::scene::{Scene, done};
+use crate::value::Value;
 
 /// Runs one write for each input. No input ends before all have been read, so the commits collide.
-pub(super) async fn at_once(inputs: &[Data], write: impl Fn(usize, Records) -> Write) -> Vec<Result<Receipt>> {
+pub(crate) async fn at_once(inputs: &[Data], write: impl Fn(usize, Records) -> Write) -> Vec<Result<Receipt>> {
     let barrier = Arc::new(Barrier::new(inputs.len()));
     let writes = inputs.iter().enumerate().map(|(writer, data)| {
         let (records, barrier) = (data.records(), barrier.clone());
@@ -85,7 +85,8 @@ pub async fn an_append_that_outlasts_a_full_load_lands_after_it(scene: &Scene) {
     let full_load = scene.write("items", &loaded, LoadStrategy::FullLoad);
     let meanwhile = stream::once(async move {
         done(full_load).await;
-        tokio::time::sleep(crate::commit::FRESH).await;
+        // For a second, a write trusts what it saw of the table.
+        tokio::time::sleep(Duration::from_secs(1)).await;
     });
     let records = appended.records();
     let schema = records.schema().clone();

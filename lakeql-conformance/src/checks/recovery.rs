@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
+use lakeql_core::adapter::{Replace};
+use lakeql_core::adapter::scratch::Role;
+use lakeql_core::{Condition, Error, LoadStrategy, Maintenance, Outcome, Receipt, Result, ErrorKind, TableId, TableInfo, TableKind, Write};
 
-use crate::conformance::data::Row;
-use crate::conformance::kit::Tuning;
-use crate::conformance::model::{Model, Step, TABLE, items};
-use crate::conformance::scene::{Scene, done};
-use crate::conformance::trial::{Case, Reference, Trial, append_and_full_load};
-use crate::conformance::watch::{Call, Mishap, role};
-use crate::{Condition, Error, LoadStrategy, Maintenance, Outcome, Receipt, Replace, Result, Statement, Write};
+use crate::data::Row;
+use crate::kit::Tuning;
+use crate::model::{Model, Step, TABLE, items};
+use crate::scene::{Scene, done};
+use crate::trial::{Case, Reference, Trial, append_and_full_load};
+use crate::watch::{Call, Mishap, role};
 
 const BACKUP: &str = "backup";
 
@@ -130,7 +132,7 @@ impl Trial {
     }
 
     /// What a table may hold after a write of unknown outcome and a later one.
-    fn either_order(&self, old: &Model, later: &Step) -> Vec<Result<Model, crate::ErrorKind>> {
+    fn either_order(&self, old: &Model, later: &Step) -> Vec<Result<Model, ErrorKind>> {
         let both = |first, second| old.after(first).and_then(|model| model.after(second));
         vec![old.after(later), both(&self.step, later), both(later, &self.step)]
     }
@@ -150,7 +152,7 @@ impl Trial {
     async fn drop_and_rerun(&self, case: &Case<'_>) {
         let first = self.write(&case.victim).await;
         if let Some(table) = case.scene.describe(TABLE).await {
-            by_hand(case, Statement::Drop { kind: table.kind, table: table.id }).await;
+            drop_by_hand(&case.scene, table.kind, &table.id).await;
         }
         let rerun = done(self.write(&self.writer(&case.scene, None))).await;
         let found = self.let_all_end(case).await;
@@ -162,8 +164,7 @@ impl Trial {
     async fn back_up(&self, case: &Case<'_>) {
         let (scene, first) = (&case.scene, self.write(&case.victim).await);
         if let Some(table) = scene.describe(TABLE).await {
-            let rename = Statement::Rename { kind: table.kind, from: table.id, to: scene.schema.table(BACKUP) };
-            let renamed = scene.kit.source.execute(&rename).await;
+            let renamed = rename_by_hand(scene, table, BACKUP).await;
             let must_rename = scene.capabilities.replace == Replace::RenameSwap;
             assert!(renamed.is_ok() || !must_rename, "a user's own rename failed: {renamed:?}");
         }
@@ -183,12 +184,12 @@ impl Trial {
         if is_missing {
             // A tidy user also drops the new table, which leaves little to tell a stranger from it.
             let tables = scene.inventory().await.tables.into_iter().filter(|_| !self.load_id);
-            for (table, kind) in tables.filter(|table| role(table.0.name.as_str()) == Some("next")) {
-                by_hand(case, Statement::Drop { kind, table }).await;
+            for (table, kind) in tables.filter(|table| role(table.0.name.as_str()) == Some(Role::NEXT)) {
+                drop_by_hand(scene, kind, &table).await;
             }
             done(scene.write("empty", &items(&[], ""), LoadStrategy::FullLoad).allow_empty(true)).await;
             let empty = scene.describe("empty").await.expect("the table was created");
-            by_hand(case, Statement::Rename { kind: empty.kind, from: empty.id, to: scene.schema.table(TABLE) }).await;
+            rename_by_hand(scene, empty, TABLE).await.expect("a user's own rename succeeds");
         }
         let rerun = done(self.write(&self.writer(scene, None))).await;
         assert_eq!(self.let_all_end(case).await, *new, "after {first:?} and {rerun:?}");
@@ -209,7 +210,7 @@ impl Trial {
         let (watch, later) = (&case.victim.watch, self.step.forerunner());
         let first = tokio::spawn(self.write(&case.victim).into_future());
         watch.tripped.cancelled().await;
-        let holds_claim = watch.log().calls.iter().any(|call| call.subject == "claim");
+        let holds_claim = watch.log().calls.iter().any(|call| call.subject == Some(Role::CLAIM));
 
         let clocks: [fn() -> _; 2] = [|| Utc::now() + TimeDelta::minutes(10), || Utc::now() - TimeDelta::minutes(10)];
         let mut rivals = Vec::new();
@@ -219,14 +220,14 @@ impl Trial {
             // Its third listing after it has asked for the claim comes after it has judged the holder.
             let has_judged = || {
                 let log = rival.watch.log();
-                let since = log.calls.iter().skip_while(|call| call.subject != "claim");
+                let since = log.calls.iter().skip_while(|call| call.subject != Some(Role::CLAIM));
                 since.filter(|call| call.action == "tables").count() >= 3
             };
             while !has_judged() && !write.is_finished() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
             let has_committed =
-                write.is_finished() || rival.watch.log().calls.iter().any(|call| call.subject == "intent");
+                write.is_finished() || rival.watch.log().calls.iter().any(|call| call.subject == Some(Role::INTENT));
             assert!(!(holds_claim && has_committed), "rival {number} did not wait for the claim");
             rivals.push(write);
         }
@@ -248,15 +249,20 @@ impl Trial {
 async fn despite_the_straggler(case: &Case<'_>, write: impl Fn() -> Write) -> Result<Receipt> {
     match write().await {
         Err(error) if case.may_rename_late() && error.outcome() == Outcome::Unchanged => write().await,
-        Err(error) if case.call.subject == "intent" && error.condition() == Some(Condition::EarlierRunUnknown) => {
+        Err(error) if case.call.subject == Some(Role::INTENT) && error.condition() == Some(Condition::EarlierRunUnknown) => {
             write().await
         }
         result => result,
     }
 }
 
-async fn by_hand(case: &Case<'_>, statement: Statement) {
-    case.scene.kit.source.execute(&statement).await.expect("a user's own DDL succeeds");
+async fn drop_by_hand(scene: &Scene, kind: TableKind, table: &TableId) {
+    scene.catalog.tables.drop_table(kind, table).await.expect("a user's own drop succeeds");
+}
+
+async fn rename_by_hand(scene: &Scene, table: TableInfo, to: &str) -> Result<()> {
+    let renames = scene.catalog.renames.as_ref().ok_or_else(|| Error::unsupported("the catalog has no renames"))?;
+    renames.rename(table.kind, &table.id, &scene.schema.table(to)).await
 }
 
 async fn rows(scene: &Scene, table: &str) -> Option<Vec<Row>> {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit, UnionFields, UnionMode};
+use lakeql_core::arrow::array::{RecordBatch, new_null_array};
+use lakeql_core::arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit, UnionFields, UnionMode};
+use lakeql_core::{ColumnType, ErrorKind, LoadStrategy};
 
-use crate::conformance::data::Data;
-use crate::conformance::random::{AWKWARD_TEXTS, Generator, may_be_stored_as, step};
-use crate::conformance::scene::{Scene, done, refused};
-use crate::conformance::value::{Value, nanos_at};
-use crate::{ColumnType, ErrorKind, LoadStrategy};
+use crate::data::Data;
+use crate::random::{AWKWARD_TEXTS, Generator, may_be_stored_as, step};
+use crate::scene::{Scene, done, refused};
+use crate::value::{Value, nanos_at};
 
 pub async fn random_schemas_round_trip(scene: &Scene) {
     let types = scene.types();
@@ -42,7 +42,7 @@ pub async fn random_schemas_round_trip(scene: &Scene) {
         writer.append(table, &first).await;
         let (load, expected) = match round % 3 {
             0 => (LoadStrategy::Append, first.plus(&second)),
-            1 if scene.capabilities.merge => (LoadStrategy::upsert(["id"]), first.plus(&second)),
+            1 if scene.can_merge() => (LoadStrategy::upsert(["id"]), first.plus(&second)),
             _ => (LoadStrategy::FullLoad, second.clone()),
         };
         if round % 3 != 0 {

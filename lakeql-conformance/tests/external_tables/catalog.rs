@@ -1,25 +1,23 @@
 //! External tables, views and notes in memory. Readers see the files of registered partitions.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use lakeql_core::arrow::array::{RecordBatch, StringArray, new_null_array};
-use lakeql_core::{
-    AsOf, Capabilities, Column, Condition, DataSource, Effect, Error, ExternalFiles, ExternalTable, FileSupport, Ident,
-    Origin, Partitioning, Records, Result, Rows, SchemaId, Statement, StorageKey, TableDefinition, TableEntry, TableId,
-    TableInfo, TableKind, TableManager, TableName, Ticket, text,
-};
+use lakeql_core::adapter::{Capabilities, Effect, ExternalTable, FileSupport, Origin, Partitioning, Rows, Statement, StorageKey, AddsColumns, Commit, Renames, Tickets, View, Views, Writer, Writes, Ticket};
+use lakeql_core::{AsOf, Column, Condition, DataSource, Error, ExternalFiles, Ident, Records, Result, SchemaId, TableDefinition, TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, text};
 use percent_encoding::percent_decode_str;
 
 use crate::files::Files;
 
+#[derive(Clone)]
 pub struct Catalog {
     files: Files,
-    entries: Mutex<Entries>,
+    entries: Arc<Mutex<Entries>>,
     /// Whether each ticket that was started or settled has landed.
-    tickets: tokio::sync::Mutex<HashMap<String, bool>>,
-    pub quirks: Mutex<Quirks>,
+    tickets: Arc<tokio::sync::Mutex<HashMap<String, bool>>>,
+    pub quirks: Arc<Mutex<Quirks>>,
 }
 
 /// How real catalogs depart from the ideal.
@@ -105,7 +103,7 @@ fn rows_of(path: &str, batch: &RecordBatch, columns: &[Column]) -> Result<Record
 
 impl Catalog {
     pub fn over(files: Files) -> Self {
-        Self { files, entries: Mutex::default(), tickets: Default::default(), quirks: Mutex::default() }
+        Self { files, entries: Arc::default(), tickets: Arc::default(), quirks: Arc::default() }
     }
 
     fn check_renames(&self) -> Result<()> {
@@ -168,59 +166,118 @@ impl DataSource for Catalog {
         Ok(Records::from_batches(Column::to_arrow_schema(columns), batches))
     }
 
-    async fn capabilities(&self, _: &SchemaId) -> Result<Capabilities> {
-        let (partitioning, files) = (Partitioning::Folders, FileSupport::ExternalTables);
-        Ok(Capabilities { partitioning, files, add_columns: true, ..Capabilities::basic("simulated") })
+    async fn writer(&self, _: &SchemaId) -> Result<Writer> {
+        let (partitioning, files, this) = (Partitioning::Folders, FileSupport::ExternalTables, Arc::new(self.clone()));
+        let mut writer = Writer::new(Capabilities { partitioning, files, ..Capabilities::basic("simulated") }, this.clone());
+        writer.renames = Some(this.clone());
+        writer.columns = Some(this.clone());
+        writer.views = Some(this.clone());
+        writer.tickets = Some(this);
+        Ok(writer)
+    }
+}
+
+fn never(what: &str) -> ! {
+    panic!("a catalog of external tables should never be asked to {what}")
+}
+
+#[async_trait]
+impl Writes for Catalog {
+    async fn create_schema(&self, _: &SchemaId) -> Result<()> {
+        Ok(())
     }
 
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        let (mut entries, mut effect) = (self.entries().await, Effect::default());
-        match statement {
-            Statement::CreateSchema(_) | Statement::CopyGrants { .. } => {}
-            Statement::Count(Rows { origin: Origin::External(id), .. }) => {
-                let (table, partitions) = entries.table(id)?;
-                let contents = self.files.contents(&table.folder);
-                let seen = contents.iter().filter(|(path, _)| partitions.contains(folder_of(path)));
-                effect.rows = Some(seen.map(|(_, batch)| batch.num_rows() as u64).sum());
-            }
-            Statement::AddColumns { table, columns } => {
-                let present = &mut entries.table(table)?.0.definition;
-                let new: Vec<_> = columns.iter().filter(|new| present.column(&new.name).is_none()).cloned().collect();
-                present.columns.extend(new);
-            }
-            Statement::PublishView { view, table, definition, replace } => {
-                entries.table(table)?;
-                if *replace && matches!(entries.0.get(view), Some(Entry::View(..))) {
-                    entries.0.remove(view);
-                }
-                entries.create(view, Entry::View(table.clone(), definition.clone()))?;
-                if !replace && self.quirks.lock().unwrap().disowns_views {
-                    entries.check_free(view)?;
-                }
-            }
-            Statement::Rename { from, to, .. } => {
-                self.check_renames()?;
-                if entries.0.contains_key(from) {
-                    entries.check_free(to)?;
-                }
-                let entry = entries.0.remove(from).ok_or_else(|| Error::missing_table(from))?;
-                entries.create(to, entry)?;
-                if self.quirks.lock().unwrap().disowns_renames {
-                    return Err(Error::missing_table(from));
-                }
-            }
-            Statement::Drop { table, .. } | Statement::DropNote(table) => drop(entries.0.remove(table)),
-            Statement::PutNote { name, text } => entries.create(name, Entry::Note(text.clone()))?,
-            Statement::ReadNote(name) => {
-                if let Some(Entry::Note(text)) = entries.0.get(name) {
-                    effect.text = Some(text.clone());
-                }
-            }
-            other => panic!("a catalog of external tables should never be sent {other:?}"),
+    async fn create_staging(&self, _: &TableId, _: &[Column]) -> Result<()> {
+        never("create a staging table")
+    }
+
+    async fn stage(&self, _: &TableId, _: &Rows) -> Result<Option<u64>> {
+        never("stage rows")
+    }
+
+    async fn count(&self, rows: &Rows) -> Result<u64> {
+        let Origin::External(id) = &rows.origin else { never("count other rows") };
+        let mut entries = self.entries().await;
+        let (table, partitions) = entries.table(id)?;
+        let contents = self.files.contents(&table.folder);
+        let seen = contents.iter().filter(|(path, _)| partitions.contains(folder_of(path)));
+        Ok(seen.map(|(_, batch)| batch.num_rows() as u64).sum())
+    }
+
+    async fn commit(&self, _: &Commit) -> Result<Effect> {
+        never("commit rows")
+    }
+
+    async fn drop_table(&self, _: TableKind, table: &TableId) -> Result<()> {
+        self.drop_note(table).await
+    }
+
+    async fn put_note(&self, name: &TableId, text: &str) -> Result<()> {
+        self.entries().await.create(name, Entry::Note(text.into()))
+    }
+
+    async fn read_note(&self, name: &TableId) -> Result<Option<String>> {
+        Ok(if let Some(Entry::Note(text)) = self.entries().await.0.get(name) { Some(text.clone()) } else { None })
+    }
+
+    async fn drop_note(&self, name: &TableId) -> Result<()> {
+        self.entries().await.0.remove(name);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Renames for Catalog {
+    async fn rename(&self, _: TableKind, from: &TableId, to: &TableId) -> Result<()> {
+        let mut entries = self.entries().await;
+        self.check_renames()?;
+        if entries.0.contains_key(from) {
+            entries.check_free(to)?;
         }
-        Ok(effect)
+        let entry = entries.0.remove(from).ok_or_else(|| Error::missing_table(from))?;
+        entries.create(to, entry)?;
+        if self.quirks.lock().unwrap().disowns_renames { Err(Error::missing_table(from)) } else { Ok(()) }
     }
 
+    async fn create_like(&self, _: &TableId, _: &TableInfo) -> Result<()> {
+        never("create a table like another")
+    }
+
+    async fn copy_grants(&self, _: &TableId, _: &TableId) -> Result<()> {
+        Ok(())
+    }
+
+    async fn check_rename(&self, _: &TableId, _: &TableId) -> Result<()> {
+        self.check_renames()
+    }
+}
+
+#[async_trait]
+impl AddsColumns for Catalog {
+    async fn add_columns(&self, table: &TableId, columns: &[Column]) -> Result<()> {
+        let mut entries = self.entries().await;
+        let present = &mut entries.table(table)?.0.definition;
+        let new: Vec<_> = columns.iter().filter(|new| present.column(&new.name).is_none()).cloned().collect();
+        present.columns.extend(new);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Views for Catalog {
+    async fn publish_view(&self, view: &View) -> Result<()> {
+        let mut entries = self.entries().await;
+        entries.table(&view.table)?;
+        if view.replace && matches!(entries.0.get(&view.id), Some(Entry::View(..))) {
+            entries.0.remove(&view.id);
+        }
+        entries.create(&view.id, Entry::View(view.table.clone(), view.definition.clone()))?;
+        if !view.replace && self.quirks.lock().unwrap().disowns_views { entries.check_free(&view.id) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl Tickets for Catalog {
     async fn submit(&self, _: &Statement) -> Result<Option<Ticket>> {
         Ok(Some(Ticket { id: uuid::Uuid::new_v4().to_string(), handle: String::new() }))
     }
@@ -230,18 +287,18 @@ impl DataSource for Catalog {
         if tickets.contains_key(&ticket.id) {
             return Err(Error::cancelled("the statement was stopped"));
         }
-        let result = self.execute(statement).await;
+        let result = match statement {
+            Statement::PublishView(view) => self.publish_view(view).await,
+            Statement::Rename(kind, from, to) => self.rename(*kind, from, to).await,
+            _ => never("start anything but a view or a rename"),
+        };
         tickets.insert(ticket.id.clone(), result.is_ok());
-        result
+        result.map(|()| Effect::default())
     }
 
     async fn settle(&self, _: &TableId, ticket_id: &str) -> Result<Option<bool>> {
         let landed = *self.tickets.lock().await.entry(ticket_id.into()).or_default();
         Ok(Some(landed).filter(|_| !self.quirks.lock().unwrap().forgets))
-    }
-
-    async fn check_rename(&self, _: &TableId, _: &TableId) -> Result<()> {
-        self.check_renames()
     }
 }
 

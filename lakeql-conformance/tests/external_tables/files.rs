@@ -10,7 +10,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use lakeql_core::arrow::array::RecordBatch;
 use lakeql_core::arrow::datatypes::SchemaRef;
-use lakeql_core::{Error, FileFormat, Listing, Result, Serializer, StorageKey, StorageOps, StoredObject, Upload};
+use lakeql_core::adapter::{FileFormat, Listing, StorageKey, StoredObject, Upload};
+use lakeql_core::{Condition, Error, Result, Serializer, StorageOps};
 
 #[derive(Clone, Default)]
 pub struct Files {
@@ -67,6 +68,11 @@ impl StorageOps for Files {
         Ok(Box::new(Unfinished { files: self.clone(), key: key.clone(), bytes: Vec::new() }))
     }
 
+    async fn read(&self, key: &StorageKey) -> Result<Bytes> {
+        let missing = || Error::storage(format!("{key} is missing")).with_condition(Condition::NotFound);
+        Ok(self.objects.lock().unwrap().get(key).ok_or_else(missing)?.0.clone().into())
+    }
+
     async fn list(&self, folder: &StorageKey) -> Result<Vec<StoredObject>> {
         tokio::task::yield_now().await;
         let objects = self.objects.lock().unwrap();
@@ -91,8 +97,7 @@ impl StorageOps for Files {
     }
 
     async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()> {
-        let object = self.objects.lock().unwrap().get(from).cloned();
-        self.put(to.clone(), object.ok_or_else(|| Error::storage(format!("{from} is missing")))?.0);
+        self.put(to.clone(), self.read(from).await?.into());
         Ok(())
     }
 

@@ -10,8 +10,8 @@ mod quirks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakeql_core::conformance::Kit;
-use lakeql_core::{Publish, conformance_tests};
+use lakeql_conformance::{Kit, conformance_tests};
+use lakeql_core::Publish;
 
 use crate::catalog::{Catalog, Quirks};
 use crate::files::Files;
@@ -41,7 +41,7 @@ mod forgetful {
             fn $check() {
                 for publish in [Publish::View, Publish::Table] {
                     let kit = kit_with(Quirks { forgets: true, ..Quirks::default() }).publish(publish);
-                    lakeql_core::conformance::run(stringify!($check), async { kit });
+                    lakeql_conformance::run(stringify!($check), async { kit });
                 }
             }
         )*};

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use lakeql_core::arrow::array::AsArray;
 use lakeql_core::arrow::datatypes::Int64Type;
-use lakeql_core::{
-    DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Maintenance, Outcome, Publish, Records,
-    SchemaMode, Statement, StorageKey, StorageOps, TableKind, Write,
-};
+use lakeql_core::adapter::{Renames, Writes, StorageKey};
+use lakeql_core::{DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Maintenance, Outcome, Publish, Records, SchemaMode, Chore, StorageOps, TableKind, Write};
 use serde_json::json;
 
 use crate::catalog::{Catalog, Quirks};
@@ -38,7 +36,7 @@ impl Fixture {
     async fn rename(&self, from: &str, to: &str) {
         let kind = self.lake.describe(from).await.unwrap().unwrap().kind;
         let [from, to] = [from, to].map(|name| self.lake.resolve(name).unwrap());
-        self.catalog.execute(&Statement::Rename { kind, from, to }).await.unwrap();
+        self.catalog.rename(kind, &from, &to).await.unwrap();
     }
 
     async fn ids(&self, table: &str) -> Vec<i64> {
@@ -145,12 +143,12 @@ async fn a_marker_that_was_written_beforehand_deletes_only_what_no_table_reads()
     fixture.rename("s.t", "s.backup").await;
 
     fixture.write(2, LoadStrategy::FullLoad).await.unwrap();
-    assert_eq!(fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap(), [""; 0]);
+    assert_eq!(fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap(), []);
     fixture.lake.drop_table("s.t").await.unwrap();
     assert_eq!(fixture.ids("s.backup").await, [1]);
 
     let table = fixture.lake.resolve("s.backup").unwrap();
-    fixture.catalog.execute(&Statement::Drop { kind: TableKind::View, table }).await.unwrap();
+    fixture.catalog.drop_table(TableKind::View, &table).await.unwrap();
     fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap();
     assert_eq!((fixture.names().await, fixture.objects().await), (Vec::new(), Vec::new()));
 }
@@ -164,6 +162,6 @@ async fn an_unmarked_generation_that_no_table_of_the_schema_reads_is_named_and_k
     fixture.write(2, LoadStrategy::FullLoad).await.unwrap();
 
     let done = fixture.lake.maintain("s.t", Maintenance::default()).await.unwrap();
-    assert!(done.len() == 1 && done[0].starts_with(&format!("keep {}", fixture.files.url(&folder))), "{done:?}");
+    assert!(matches!(&done[..], [Chore::Keep(url, _)] if *url == fixture.files.url(&folder)), "{done:?}");
     assert_eq!(fixture.ids("archive.t").await, [1]);
 }

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use lakeql_core::conformance::{Effort, Kit};
-use lakeql_core::{Publish, conformance_sample, conformance_tests};
+use lakeql_conformance::{Effort, Kit, conformance_sample, conformance_tests};
+use lakeql_core::Publish;
 use lakeql_storage::ParquetSerializer;
 use lakeql_trino::Trino;
 
@@ -57,7 +57,7 @@ macro_rules! on_hive {
         #[test]
         #[ignore = "needs scripts/servers"]
         fn $name() {
-            lakeql_core::conformance::run(stringify!($check), async { $kit });
+            lakeql_conformance::run(stringify!($check), async { $kit });
         }
     )*};
 }
