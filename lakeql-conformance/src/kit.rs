@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use lakeql_core::strategy::Settings;
-use lakeql_core::{DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager, WriteStrategy};
+use lakeql_core::{
+    DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager,
+    WriteStrategy,
+};
 
 use crate::watch::Watch;
 use crate::watched::Watched;

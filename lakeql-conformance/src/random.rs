@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lakeql_core::arrow::datatypes::{DataType, Field, TimeUnit};
 use fastrand::Rng;
 use lakeql_core::adapter::{Capabilities, Digits, TypeSupport};
+use lakeql_core::arrow::datatypes::{DataType, Field, TimeUnit};
 use lakeql_core::{ColumnType, Ident};
 
 use crate::value::{Value, entry_fields, is_uuid, nanos_at, nanos_in};

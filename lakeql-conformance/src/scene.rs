@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use twox_hash::XxHash3_64;
-use lakeql_core::adapter::{Capabilities, FileSupport, Partitioning, Writer, StorageKey, TypeSupport};
 use lakeql_core::adapter::scratch::{self, Role};
-use lakeql_core::{Condition, Error, ErrorKind, Input, Lake, LoadStrategy, Outcome, Publish, Receipt, SchemaId, TableId, TableInfo, TableKind, Write};
+use lakeql_core::adapter::{Capabilities, FileSupport, Partitioning, StorageKey, TypeSupport, Writer};
+use lakeql_core::{
+    Condition, Error, ErrorKind, Input, Lake, LoadStrategy, Outcome, Publish, Receipt, SchemaId, TableId, TableInfo,
+    TableKind, Write,
+};
+use twox_hash::XxHash3_64;
 
 use crate::data::{Data, Row};
 use crate::kit::{Effort, Kit, Tuning};
@@ -70,8 +73,18 @@ impl Scene {
         let seed = XxHash3_64::oneshot_with_seed(kit.seed, target.as_bytes());
         let watch = Arc::default();
         let lake = kit.lake(&watch, Tuning::default());
-        Self { kit, catalog, capabilities, schema, lake, watch, watches: Arc::default(), straggler: Arc::default(), seed }
-            .fresh()
+        Self {
+            kit,
+            catalog,
+            capabilities,
+            schema,
+            lake,
+            watch,
+            watches: Arc::default(),
+            straggler: Arc::default(),
+            seed,
+        }
+        .fresh()
     }
 
     /// The same target, in a schema that does not exist yet.

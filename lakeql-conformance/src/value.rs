@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, NaiveTime, Timelike};
+use lakeql_core::adapter::TypeSupport;
 use lakeql_core::arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeListArray, Float64Array, Int64Array,
     ListArray, MapArray, StringArray, StructArray, new_null_array,
@@ -9,8 +11,6 @@ use lakeql_core::arrow::array::{
 use lakeql_core::arrow::buffer::{NullBuffer, OffsetBuffer};
 use lakeql_core::arrow::compute::{CastOptions, cast_with_options};
 use lakeql_core::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type, TimeUnit};
-use chrono::{DateTime, NaiveTime, Timelike};
-use lakeql_core::adapter::{TypeSupport};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Value {

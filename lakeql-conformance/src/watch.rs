@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use lakeql_core::adapter::StorageKey;
 use lakeql_core::adapter::scratch::Role;
-use lakeql_core::adapter::{StorageKey};
 use lakeql_core::{CancellationToken, Error, Outcome, Result, TableId};
 
 /// One call, known by what it does and by how many like it came before.

@@ -1,8 +1,11 @@
 //! Columns match by name, and a table's definition changes only when asked.
 
-use lakeql_core::arrow::datatypes::{DataType, Field};
 use lakeql_core::adapter::{Change, Commit, Origin, Replace, Rows};
-use lakeql_core::{Column, ColumnType, ErrorKind, Ident, LoadStrategy, PartitionField, SchemaMode, TableDefinition, TableInfo, TableKind};
+use lakeql_core::arrow::datatypes::{DataType, Field};
+use lakeql_core::{
+    Column, ColumnType, ErrorKind, Ident, LoadStrategy, PartitionField, SchemaMode, TableDefinition, TableInfo,
+    TableKind,
+};
 
 use crate::data::Data;
 use crate::scene::{Scene, done, refused};
@@ -124,7 +127,7 @@ pub async fn a_full_load_keeps_the_definition(scene: &Scene) {
 
 /// Creates a table of `id` and `name` with what a write cannot ask for: comments and NOT NULL.
 async fn create_with_constraints(scene: &Scene, table_name: &str, data: &Data, required: bool) {
-        let id =
+    let id =
         Column { nullable: !required, comment: Some("it's the key".into()), ..Column::new("id", ColumnType::Int64) };
     let columns = vec![id, Column::new("name", ColumnType::Text)];
     let definition = TableDefinition {

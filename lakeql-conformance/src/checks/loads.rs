@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use lakeql_core::adapter::{Replace};
+use lakeql_core::adapter::Replace;
 use lakeql_core::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Outcome, Records};
 
 use crate::data::Data;
@@ -66,9 +66,7 @@ async fn take_step(scene: &Scene, before: &Model, step: &Step) -> Model {
             }
             after
         }
-        (Err(error), Err(kind)) if error.kind() == kind && error.outcome() == Outcome::Unchanged => {
-            before.clone()
-        }
+        (Err(error), Err(kind)) if error.kind() == kind && error.outcome() == Outcome::Unchanged => before.clone(),
         (result, expected) => panic!("the write gave {result:?}, the model {expected:?}, {context}"),
     };
     assert_eq!(Model::read(scene, tables).await, after.only(tables), "{context}");

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use lakeql_core::arrow::datatypes::{DataType, TimeUnit};
 use lakeql_core::adapter::{FileSupport, Partitioning};
+use lakeql_core::arrow::datatypes::{DataType, TimeUnit};
 use lakeql_core::{Condition, ErrorKind, LoadStrategy, Outcome};
 
 use crate::data::Data;

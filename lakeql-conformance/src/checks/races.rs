@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use tokio::sync::Barrier;
 use lakeql_core::{ErrorKind, LoadStrategy, Outcome, Receipt, Records, Result, Write};
+use tokio::sync::Barrier;
 
 use crate::data::Data;
 use crate::scene::{Scene, done};

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use lakeql_core::adapter::{Replace};
+use lakeql_core::adapter::Replace;
 use lakeql_core::adapter::scratch::Role;
-use lakeql_core::{Condition, Error, LoadStrategy, Maintenance, Outcome, Receipt, Result, ErrorKind, TableId, TableInfo, TableKind, Write};
+use lakeql_core::{
+    Condition, Error, ErrorKind, LoadStrategy, Maintenance, Outcome, Receipt, Result, TableId, TableInfo, TableKind,
+    Write,
+};
 
 use crate::data::Row;
 use crate::kit::Tuning;
@@ -249,7 +252,9 @@ impl Trial {
 async fn despite_the_straggler(case: &Case<'_>, write: impl Fn() -> Write) -> Result<Receipt> {
     match write().await {
         Err(error) if case.may_rename_late() && error.outcome() == Outcome::Unchanged => write().await,
-        Err(error) if case.call.subject == Some(Role::INTENT) && error.condition() == Some(Condition::EarlierRunUnknown) => {
+        Err(error)
+            if case.call.subject == Some(Role::INTENT) && error.condition() == Some(Condition::EarlierRunUnknown) =>
+        {
             write().await
         }
         result => result,

@@ -4,9 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use lakeql_core::adapter::{
+    AddsColumns, Capabilities, Commit, Effect, ExternalTable, FileSupport, Origin, Partitioning, Renames, Rows,
+    Statement, StorageKey, Ticket, Tickets, View, Views, Writer, Writes,
+};
 use lakeql_core::arrow::array::{RecordBatch, StringArray, new_null_array};
-use lakeql_core::adapter::{Capabilities, Effect, ExternalTable, FileSupport, Origin, Partitioning, Rows, Statement, StorageKey, AddsColumns, Commit, Renames, Tickets, View, Views, Writer, Writes, Ticket};
-use lakeql_core::{AsOf, Column, Condition, DataSource, Error, ExternalFiles, Ident, Records, Result, SchemaId, TableDefinition, TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, text};
+use lakeql_core::{
+    AsOf, Column, Condition, DataSource, Error, ExternalFiles, Ident, Records, Result, SchemaId, TableDefinition,
+    TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, text,
+};
 use percent_encoding::percent_decode_str;
 
 use crate::files::Files;
@@ -168,7 +174,8 @@ impl DataSource for Catalog {
 
     async fn writer(&self, _: &SchemaId) -> Result<Writer> {
         let (partitioning, files, this) = (Partitioning::Folders, FileSupport::ExternalTables, Arc::new(self.clone()));
-        let mut writer = Writer::new(Capabilities { partitioning, files, ..Capabilities::basic("simulated") }, this.clone());
+        let mut writer =
+            Writer::new(Capabilities { partitioning, files, ..Capabilities::basic("simulated") }, this.clone());
         writer.renames = Some(this.clone());
         writer.columns = Some(this.clone());
         writer.views = Some(this.clone());

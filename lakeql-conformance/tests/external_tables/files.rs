@@ -8,9 +8,9 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use lakeql_core::adapter::{FileFormat, Listing, StorageKey, StoredObject, Upload};
 use lakeql_core::arrow::array::RecordBatch;
 use lakeql_core::arrow::datatypes::SchemaRef;
-use lakeql_core::adapter::{FileFormat, Listing, StorageKey, StoredObject, Upload};
 use lakeql_core::{Condition, Error, Result, Serializer, StorageOps};
 
 #[derive(Clone, Default)]

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lakeql_core::adapter::{Renames, StorageKey, Writes};
 use lakeql_core::arrow::array::AsArray;
 use lakeql_core::arrow::datatypes::Int64Type;
-use lakeql_core::adapter::{Renames, Writes, StorageKey};
-use lakeql_core::{DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Maintenance, Outcome, Publish, Records, SchemaMode, Chore, StorageOps, TableKind, Write};
+use lakeql_core::{
+    Chore, DataSource, ErrorKind, ExternalStorage, Guarantee, Lake, LoadStrategy, Maintenance, Outcome, Publish,
+    Records, SchemaMode, StorageOps, TableKind, Write,
+};
 use serde_json::json;
 
 use crate::catalog::{Catalog, Quirks};

@@ -28,8 +28,10 @@ impl Role {
     pub const STAGE: Self = Self::new("stage");
     /// A folder of a table's files, and the external table over it that a view reads.
     pub const DATA: Self = Self::new("data");
+    /// An empty object whose time says when a folder of files was superseded.
+    pub const RETIRED: Self = Self::new("retired");
     /// A table or view about to be renamed to the public name.
-    pub(crate) const NEXT: Self = Self::new("next");
+    pub const NEXT: Self = Self::new("next");
     /// The table or view that a swap renamed aside.
     pub(crate) const OLD: Self = Self::new("old");
     /// A `NEXT` that was renamed so that its swap can never finish.

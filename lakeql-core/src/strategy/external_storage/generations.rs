@@ -15,9 +15,7 @@ use crate::{Error, Result, TableInfo};
 
 /// An object that marks a generation as not yet published.
 pub(super) const PENDING: Role = Role::new("pending");
-/// An object that marks a generation as superseded since the object's time.
-const RETIRED: Role = Role::new("retired");
-/// The stamp of a `RETIRED` marker that was written after its generation lost the name. Format 1 wrote
+/// The stamp of a `Role::RETIRED` marker that was written after its generation lost the name. Format 1 wrote
 /// markers without a stamp beforehand, so a failed load can have left one on a generation that is still read.
 const PROVEN: u64 = 1;
 
@@ -46,7 +44,7 @@ impl Store {
     }
 
     fn retired_marker(&self, target: &Target, run: &Run) -> Result<StorageKey> {
-        self.tables.folder(&target.id)?.join(&target.names.name(RETIRED, run, PROVEN))
+        self.tables.folder(&target.id)?.join(&target.names.name(Role::RETIRED, run, PROVEN))
     }
 }
 
@@ -70,7 +68,7 @@ pub(super) fn unproven(left: &Leftovers, now: DateTime<Utc>) -> BTreeSet<Run> {
 
 /// Those of dead runs that were never published, and their markers.
 pub(super) fn take_unpublished(left: &mut Leftovers, is_dead: &IsDead<'_>, current: Option<&Run>) -> Vec<Leftover> {
-    let (pending, retired) = (&left.runs_with(PENDING) - &left.unsettled_runs(), left.runs_with(RETIRED));
+    let (pending, retired) = (&left.runs_with(PENDING) - &left.unsettled_runs(), left.runs_with(Role::RETIRED));
     left.take(|Scratch { role, run, .. }| {
         let is_unread = *role == Role::DATA && !retired.contains(run) && current != Some(run);
         (is_unread || *role == PENDING) && pending.contains(run) && is_dead(run)
@@ -79,12 +77,12 @@ pub(super) fn take_unpublished(left: &mut Leftovers, is_dead: &IsDead<'_>, curre
 
 /// The generations of these runs, with their markers.
 pub(super) fn take(left: &mut Leftovers, runs: &BTreeSet<Run>) -> Vec<Leftover> {
-    left.take(|scratch| matches!(scratch.role, Role::DATA | PENDING | RETIRED) && runs.contains(&scratch.run))
+    left.take(|scratch| matches!(scratch.role, Role::DATA | PENDING | Role::RETIRED) && runs.contains(&scratch.run))
 }
 
 fn marked(left: &Leftovers, proven: bool, now: DateTime<Utc>, grace: Duration) -> BTreeSet<Run> {
     let is_marked = |leftover: &&Leftover| match leftover {
-        Leftover::Marker(Scratch { role: RETIRED, stamp, .. }, _, written) => {
+        Leftover::Marker(Scratch { role: Role::RETIRED, stamp, .. }, _, written) => {
             (*stamp == PROVEN) == proven && (now - written).to_std().unwrap_or_default() >= grace
         }
         _ => false,
