@@ -81,7 +81,9 @@ impl Entries {
         let (table, _) = self.table(&holder).map_err(|_| Error::query(format!("the view {id} has lost its table")))?;
         let (location, format) = (table.location.clone(), table.format.name.into());
         let external = Some(ExternalFiles { table: holder, location, format, special_layout: None });
-        Ok(Some(TableInfo { kind, external, ..TableInfo::new(id.clone(), definition) }))
+        let mut info = TableInfo::new(id.clone(), definition);
+        (info.kind, info.external) = (kind, external);
+        Ok(Some(info))
     }
 }
 
