@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
-use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};
+use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport, scratch};
 use lakeql_core::{Error, ErrorKind, Ident, Result, SchemaId};
 use tokio::sync::OnceCell;
 
@@ -169,10 +169,9 @@ impl Trino {
         catalog.replaces_tables.get_or_try_init(discover).await.copied()
     }
 
-    pub(crate) async fn catalog_capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
+    pub(crate) async fn capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
         let basic = |label: &str| Capabilities {
             lowercase_names: true,
-            add_columns: true,
             parallel_inserts: PARALLEL_INSERTS,
             ..Capabilities::basic(label)
         };
@@ -198,7 +197,6 @@ impl Trino {
                 },
                 replace: Replace::RowsAndSchema,
                 atomic_append: true,
-                merge: true,
                 compares_text_exactly: true,
                 partitions_clash: catalog.release.iceberg_partitions_clash(),
                 partitioning: Partitioning::Transforms,
@@ -208,13 +206,12 @@ impl Trino {
                 types: TypeSupport { zoned_timestamp: Some(Digits::Exactly(3)), ..no_extras },
                 replace: if self.replaces_tables(schema).await? { Replace::RowsAndSchema } else { Replace::Rows },
                 atomic_append: true,
-                merge: true,
                 compares_text_exactly: true,
                 partitioning: Partitioning::Columns,
                 parallel_inserts: 1,
                 ..basic("Delta")
             },
-            Connector::Memory => Capabilities { add_columns: false, ..basic("memory") },
+            Connector::Memory => basic("memory"),
             // Most databases keep microseconds, and their connectors round a finer type without a word.
             Connector::Other(name) => {
                 let most = Digits::UpTo(6);
@@ -227,7 +224,7 @@ impl Trino {
 }
 
 fn probe(verb: &str, schema: &SchemaId, value: &str) -> String {
-    format!("{verb} TABLE {} AS SELECT {value} probe", sql::table(&schema.table("lakeql_probe")))
+    format!("{verb} TABLE {} AS SELECT {value} probe", sql::table(&schema.table(scratch::reserved("probe"))))
 }
 
 fn refuse_hive_name(name: &Ident, is_field: bool) -> Option<&'static str> {

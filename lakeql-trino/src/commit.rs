@@ -1,7 +1,8 @@
 //! The statements that readers see: handed to Trino first, so that their id can be saved, and then started.
 
-use lakeql_core::adapter::{Change, Commit, Effect, Statement, Ticket};
-use lakeql_core::{Condition, Error, ErrorKind, Outcome, Result};
+use async_trait::async_trait;
+use lakeql_core::adapter::{Change, Commit, Effect, Statement, Ticket, Tickets, View};
+use lakeql_core::{Condition, Error, ErrorKind, Outcome, Result, TableId};
 
 use crate::Trino;
 use crate::catalog::Connector;
@@ -10,25 +11,34 @@ use crate::release::Release;
 use crate::sql::commit::CommitSql;
 use crate::sql::ddl;
 
-impl Trino {
-    /// `None` for a statement that commits nothing.
-    pub(crate) async fn hand_in(&self, statement: &Statement) -> Result<Option<Query>> {
-        let Some(stakes) = self.stakes(statement).await? else { return Ok(None) };
-        let steps = self.render(statement, false).await?;
-        let session = match statement {
-            Statement::Commit(commit) => self.commit_session(commit).await?.0,
-            _ => self.session()?,
-        };
-        session.submit(&steps[0], stakes).await.map(Some)
+#[async_trait]
+impl Tickets for Trino {
+    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
+        self.hand_in(statement).await?.into_ticket().map(Some)
     }
 
-    pub(crate) async fn take_up(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        let stakes = self.stakes(statement).await?.unwrap_or(Stakes::Write);
-        self.finish(statement, self.session()?.resume(ticket, stakes)?).await
+    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
+        self.finish(statement, self.session()?.resume(ticket, self.session_for(statement).await?.1)?).await
+    }
+
+    async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
+        self.settle_ticket(table, ticket_id).await
+    }
+}
+
+impl Trino {
+    /// Runs a commit, a view or a rename whose id nobody needs.
+    pub(crate) async fn carry_out(&self, statement: &Statement) -> Result<Effect> {
+        self.finish(statement, self.hand_in(statement).await?).await
+    }
+
+    async fn hand_in(&self, statement: &Statement) -> Result<Query> {
+        let (session, stakes) = self.session_for(statement).await?;
+        session.submit(self.render(statement, false).await?.first().map_or("", String::as_str), stakes).await
     }
 
     /// Starts a statement that was handed in, and does what is left to do after it.
-    pub(crate) async fn finish(&self, statement: &Statement, query: Query) -> Result<Effect> {
+    async fn finish(&self, statement: &Statement, query: Query) -> Result<Effect> {
         match statement {
             Statement::Commit(commit) => {
                 let release = self.catalog(&commit.table.id.schema).await?.release;
@@ -42,7 +52,7 @@ impl Trino {
                 let is_merge = done.update_type.as_deref() == Some("MERGE");
                 return Ok(sql.effect(done.update_count, is_merge));
             }
-            Statement::PublishView { view, definition, replace, .. } => {
+            Statement::PublishView(View { id: view, definition, replace, .. }) => {
                 // A view keeps its grants, except in the file metastore.
                 let grants = match if *replace { self.grants(view).await } else { Ok(None) } {
                     Err(error) if error.kind() == ErrorKind::Auth => None,
@@ -100,23 +110,15 @@ impl Trino {
         Ok(CommitSql {
             commit,
             incoming: self.incoming(&commit.rows, for_plan).await?,
-            layout: self.catalog(schema).await?.connector.layout(),
+            layout: self.layout(&commit.table.id).await?,
             format: self.table_format(&commit.table, definition).await?,
             replaces_tables: self.replaces_tables(schema).await?,
             is_foreign: false,
         })
     }
 
-    async fn stakes(&self, statement: &Statement) -> Result<Option<Stakes>> {
-        Ok(match statement {
-            Statement::Commit(commit) if CommitSql::only_defines(commit) => Some(Stakes::Definition),
-            Statement::Commit(commit) => Some(self.commit_session(commit).await?.1),
-            Statement::PublishView { .. } | Statement::Rename { .. } => Some(Stakes::Definition),
-            _ => None,
-        })
-    }
-
-    async fn commit_session(&self, commit: &Commit) -> Result<(&Session, Stakes)> {
+    async fn session_for(&self, statement: &Statement) -> Result<(&Session, Stakes)> {
+        let Statement::Commit(commit) = statement else { return Ok((self.session()?, Stakes::Definition)) };
         let catalog = self.catalog(&commit.table.id.schema).await?;
         let is_partitioned = !commit.table.definition.partitioning.is_empty();
         let tuned = match (&catalog.connector, &commit.change) {
@@ -132,10 +134,9 @@ impl Trino {
             }
             _ => None,
         };
-        Ok(match tuned {
-            Some(session) => (session, Stakes::Write),
-            None => (self.session()?, catalog.connector.stakes()),
-        })
+        let (session, stakes) =
+            tuned.map_or((self.session()?, catalog.connector.stakes()), |tuned| (tuned, Stakes::Write));
+        Ok((session, if CommitSql::only_defines(commit) { Stakes::Definition } else { stakes }))
     }
 
     async fn set_comments(&self, statements: &[String]) -> Result<()> {

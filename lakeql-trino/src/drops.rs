@@ -1,5 +1,6 @@
 //! Dropping tables and views, and noticing a catalog that never will.
 
+use lakeql_core::adapter::scratch;
 use lakeql_core::{Column, ColumnType, Condition, Result, SchemaId, TableId, TableKind};
 
 use crate::Trino;
@@ -8,16 +9,16 @@ use crate::describe::again_if_changed;
 use crate::protocol::{Stakes, refuses_purge, unless};
 use crate::sql::ddl::{self, Layout};
 
-/// The empty table that is left in a schema whose catalog refused a drop. It is shaped like a scratch name.
-const MARKER: &str = "lakeql_stage_00000000000_000000000000dropsarerefused";
+/// The empty table that is left in a schema whose catalog refused a drop.
+fn marker(schema: &SchemaId) -> TableId {
+    schema.table(scratch::reserved("dropsarerefused"))
+}
 
 impl Trino {
     pub(crate) async fn drop_name(&self, kind: TableKind, name: &TableId) -> Result<()> {
         match self.run_drop(&name.schema, &ddl::drop_if_exists(kind, name)).await {
             // Catalogs on one metastore list each other's tables. A scratch table is dropped through its own.
-            Err(error)
-                if error.message().contains("UNSUPPORTED_TABLE_TYPE") && name.name.as_str().starts_with("lakeql_") =>
-            {
+            Err(error) if error.message().contains("UNSUPPORTED_TABLE_TYPE") && scratch::is_scratch(&name.name) => {
                 Ok(())
             }
             done => unless(Condition::NotFound, done),
@@ -30,7 +31,7 @@ impl Trino {
         if dropped.as_ref().is_err_and(refuses_purge) {
             self.shared.dropping().remove(schema);
             let columns = [Column::new("marker", ColumnType::Int32)];
-            let mark = ddl::create_staging(&schema.table(MARKER), Layout::Iceberg, &columns)?;
+            let mark = ddl::create_staging(&marker(schema), Layout::Iceberg, &columns)?;
             if let Err(error) = session.run(&mark, Stakes::Write).await {
                 tracing::debug!(%error, "no new marker of refused drops");
             }
@@ -44,7 +45,7 @@ impl Trino {
         if self.catalog(schema).await?.connector != Connector::Iceberg || self.shared.dropping().contains(schema) {
             return Ok(());
         }
-        let sql = ddl::drop_if_exists(TableKind::Table, &schema.table(MARKER));
+        let sql = ddl::drop_if_exists(TableKind::Table, &marker(schema));
         match self.session()?.run(&sql, Stakes::Read).await {
             Err(error) if refuses_purge(&error) || error.is_retryable() => return Err(error),
             _ => _ = self.shared.dropping().insert(schema.clone()),

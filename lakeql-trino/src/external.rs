@@ -33,7 +33,7 @@ impl TableManager for Trino {
     }
 
     async fn create(&self, table: &ExternalTable) -> Result<()> {
-        self.session()?.run(&self.external_ddl(table).await?, Stakes::Write).await.map(drop)
+        self.write(&self.external_ddl(table).await?).await
     }
 
     async fn register_partitions(&self, table: &TableId) -> Result<()> {

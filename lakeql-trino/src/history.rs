@@ -59,11 +59,7 @@ impl Trino {
         let rows = if_found(self.session()?.table(&query).await)?.ok_or_else(|| Error::missing_table(table))?;
         let version = |[version, time, operation]: [String; 3]| {
             let time = text::timestamp(time.as_bytes()).ok()?;
-            Some(Version {
-                version: version.parse().ok()?,
-                time: DateTime::from_timestamp(time.seconds, time.nanos)?,
-                operation,
-            })
+            Some(Version::new(version.parse().ok()?, DateTime::from_timestamp(time.seconds, time.nanos)?, operation))
         };
         let versions = rows.into_iter().map(version).collect::<Option<_>>();
         versions.ok_or_else(|| Error::query(format!("the history of {table} has a commit without a version or a time")))

@@ -19,7 +19,6 @@ mod commit;
 mod config;
 mod describe;
 mod drops;
-mod execute;
 mod external;
 mod format;
 mod grants;
@@ -34,6 +33,7 @@ mod result;
 mod settle;
 mod source;
 mod sql;
+mod writes;
 
 pub use secrecy::SecretString;
 

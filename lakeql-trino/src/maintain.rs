@@ -1,6 +1,6 @@
 //! Compacting tables and expiring their old versions, by the engine's own procedures.
 
-use lakeql_core::{Maintenance, Result, TableId};
+use lakeql_core::{Chore, Maintenance, Result, TableId};
 
 use crate::Trino;
 use crate::catalog::Connector;
@@ -8,7 +8,7 @@ use crate::protocol::Stakes;
 use crate::sql;
 
 impl Trino {
-    pub(crate) async fn upkeep(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {
+    pub(crate) async fn upkeep(&self, table: &TableId, options: Maintenance) -> Result<Vec<Chore>> {
         let catalog = self.catalog(&table.schema).await?;
         let retain = options.retain.unwrap_or(Maintenance::DEFAULT_RETAIN);
         let (name, age) = (sql::table(table), format!("{}s", retain.as_secs_f64()));
@@ -21,9 +21,9 @@ impl Trino {
             _ => return Ok(Vec::new()),
         };
         let compact = format!("ALTER TABLE {name} EXECUTE optimize");
-        let expired = format!("versions of {table} older than {}", humantime::format_duration(retain));
+        let chores = vec![Chore::Compact { files: None, into: None }, Chore::Expire { retain, versions: None }];
         if options.dry_run {
-            return Ok(vec![format!("would compact {table}: {compact}"), format!("would expire {expired}: {expire}")]);
+            return Ok(chores);
         }
         // Neither changes a row, however it ends.
         let session = self.session()?;
@@ -37,6 +37,6 @@ impl Trino {
                 false => error,
             }
         })?;
-        Ok(vec![format!("compacted {table}"), format!("expired {expired}")])
+        Ok(chores)
     }
 }

@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use lakeql_core::adapter::scratch;
 use lakeql_core::{Condition, ErrorKind, Result, SchemaId, TableId, TableKind};
 
 use crate::Trino;
@@ -12,19 +13,17 @@ use crate::describe::again_if_changed;
 use crate::protocol::{Stakes, if_found, unless};
 use crate::sql::{self, ddl};
 
-/// A view that is not listed cannot be dropped either, so all probes share one name, shaped like a scratch name.
-const PROBE: &str = "lakeql_stage_00000000000_0000000000000areviewslisted";
 /// Well below the 2,048 characters that Glue keeps of a comment.
 const LONGEST_COMMENT: usize = 1000;
 
 impl Catalog {
     /// The kind of its notes, as far as is known without asking.
-    pub fn usual_note(&self) -> TableKind {
+    fn usual_note(&self) -> TableKind {
         if self.has_no_views.load(Relaxed) { TableKind::Table } else { TableKind::View }
     }
 
     /// One statement, so that a note is seen whole or not at all.
-    pub fn note_sql(&self, name: &TableId, text: &str) -> String {
+    fn note_sql(&self, name: &TableId, text: &str) -> String {
         match self.usual_note() {
             TableKind::Table if !self.needs_row(text) => ddl::rowless_note(name, text),
             kind => ddl::note(kind, name, text),
@@ -39,7 +38,7 @@ impl Catalog {
 }
 
 impl Trino {
-    pub(crate) async fn put_note(&self, name: &TableId, text: &str) -> Result<()> {
+    pub(crate) async fn create_note(&self, name: &TableId, text: &str) -> Result<()> {
         let (catalog, session) = (self.catalog(&name.schema).await?, self.session()?);
         self.check_drops(&name.schema).await?;
         // A writer of Iceberg needs no right to create views.
@@ -56,19 +55,18 @@ impl Trino {
         session.run(&catalog.note_sql(name, text), Stakes::Write).await.map(drop)
     }
 
-    pub(crate) async fn read_note(&self, name: &TableId) -> Result<Option<String>> {
+    pub(crate) async fn note_text(&self, name: &TableId) -> Result<Option<String>> {
         let session = self.session()?;
-        let read = async |query: String| if_found(again_if_changed(|| session.value(&query)).await);
-        match read(ddl::read_note(name)).await? {
+        let query = ddl::read_note(name);
+        match if_found(again_if_changed(|| session.value(&query)).await)? {
             Some(None) if self.catalog(&name.schema).await?.connector == Connector::Iceberg => {
-                let properties = sql::beside(name, "properties");
-                Ok(read(format!("SELECT value FROM {properties} WHERE key = 'comment'")).await?.flatten())
+                self.iceberg_property(name, "comment").await
             }
             text => Ok(text.flatten()),
         }
     }
 
-    pub(crate) async fn drop_note(&self, name: &TableId) -> Result<()> {
+    pub(crate) async fn remove_note(&self, name: &TableId) -> Result<()> {
         let usual = self.catalog(&name.schema).await?.usual_note();
         // With IF EXISTS, some releases pass over a name of the other kind in silence.
         let sql = format!("DROP {} {}", ddl::keyword(usual), sql::table(name));
@@ -94,14 +92,15 @@ impl Trino {
     /// A REST catalog can accept a view and never list it. A wrong no, as when a rival drops the
     /// probe, costs only time.
     async fn probe_views(&self, schema: &SchemaId) -> Result<bool> {
-        let probe = schema.table(PROBE);
-        let created = self.session()?.run(&ddl::note(TableKind::View, &probe, ""), Stakes::Write).await;
-        match unless(Condition::AlreadyExists, created.map(drop)) {
+        // A view that is not listed cannot be dropped either, so all probes share one name.
+        let probe = schema.table(scratch::reserved("areviewslisted"));
+        let created = self.write(&ddl::note(TableKind::View, &probe, "")).await;
+        match unless(Condition::AlreadyExists, created) {
             Err(error) if error.is_retryable() || error.condition() == Some(Condition::NotFound) => return Err(error),
             Err(_) => return Ok(false),
             Ok(()) => {}
         }
-        let is_listed = !self.list_tables(schema, PROBE).await?.is_empty();
+        let is_listed = !self.list_tables(schema, probe.name.as_str()).await?.is_empty();
         if is_listed {
             self.drop_name(TableKind::View, &probe).await?;
         }

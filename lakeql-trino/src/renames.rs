@@ -1,15 +1,31 @@
-//! Finding out whether a catalog renames tables, by renaming an empty one.
+//! Swapping tables, and finding out whether a catalog renames them by renaming an empty one.
 
-use lakeql_core::adapter::Statement;
-use lakeql_core::{Column, ColumnType, ErrorKind, Outcome, Result, TableId, TableKind};
+use async_trait::async_trait;
+use lakeql_core::adapter::{Renames, Statement};
+use lakeql_core::{Column, ColumnType, ErrorKind, Outcome, Result, TableId, TableInfo, TableKind};
 
 use crate::Trino;
 use crate::catalog::Connector;
-use crate::protocol::Stakes;
 use crate::sql::ddl;
 
-impl Trino {
-    pub(crate) async fn try_rename(&self, scratch: &TableId, renamed: &TableId) -> Result<()> {
+#[async_trait]
+impl Renames for Trino {
+    async fn rename(&self, kind: TableKind, from: &TableId, to: &TableId) -> Result<()> {
+        self.carry_out(&Statement::Rename(kind, from.clone(), to.clone())).await.map(drop)
+    }
+
+    async fn create_like(&self, table: &TableId, like: &TableInfo) -> Result<()> {
+        self.write(&ddl::create_like(table, self.layout(table).await?, like)?).await
+    }
+
+    async fn copy_grants(&self, from: &TableId, to: &TableId) -> Result<()> {
+        match self.grants(from).await? {
+            Some(grants) => grants.give(to).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn check_rename(&self, scratch: &TableId, renamed: &TableId) -> Result<()> {
         let catalog = self.catalog(&scratch.schema).await?;
         if matches!(catalog.connector, Connector::Iceberg | Connector::Memory) {
             return Ok(());
@@ -18,13 +34,12 @@ impl Trino {
             return known.clone();
         }
         let Some(kind) = self.create_probe(scratch).await? else { return Ok(()) };
-        let rename = Statement::Rename { kind, from: scratch.clone(), to: renamed.clone() };
-        let answer = self.carry_out(&rename).await.map(drop).map_err(|error| {
+        let answer = self.rename(kind, scratch, renamed).await.map_err(|error| {
             error
                 .context(format_args!("this write must rename tables in {}", catalog.name))
                 .with_outcome(Outcome::Unchanged)
         });
-        // What is left has a scratch name, which the pipeline removes.
+        // What is left has a scratch name, which the clean-up removes.
         if let Err(error) = self.drop_name(kind, if answer.is_ok() { renamed } else { scratch }).await {
             tracing::debug!(%error, "the probe of renames is left");
         }
@@ -34,14 +49,15 @@ impl Trino {
         }
         answer
     }
+}
 
+impl Trino {
     /// A table, or in a schema that holds only external ones, a view. `None` if it takes neither.
     async fn create_probe(&self, name: &TableId) -> Result<Option<TableKind>> {
-        let layout = self.catalog(&name.schema).await?.connector.layout();
-        let table = ddl::create_staging(name, layout, &[Column::new("probe", ColumnType::Int32)])?;
+        let table = ddl::create_staging(name, self.layout(name).await?, &[Column::new("probe", ColumnType::Int32)])?;
         for (kind, sql) in [(TableKind::Table, table), (TableKind::View, ddl::note(TableKind::View, name, ""))] {
-            match self.session()?.run(&sql, Stakes::Write).await {
-                Ok(_) => return Ok(Some(kind)),
+            match self.write(&sql).await {
+                Ok(()) => return Ok(Some(kind)),
                 Err(error) if error.is_retryable() => return Err(error.with_outcome(Outcome::Unchanged)),
                 Err(error) => tracing::debug!(%error, "no probe of renames"),
             }

@@ -5,16 +5,15 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
-use lakeql_core::adapter::{Capabilities, Effect, Packer, Statement, Ticket};
+use lakeql_core::adapter::Writer;
 use lakeql_core::{
-    AsOf, Column, DataSource, Error, Ident, Maintenance, Outcome, Records, Result, SchemaId, SqlOutput, TableEntry,
-    TableId, TableInfo, TableName, Version,
+    AsOf, DataSource, Error, Ident, Outcome, Records, Result, SchemaId, SqlOutput, TableEntry, TableId, TableInfo,
+    TableName, Version,
 };
 use tokio::sync::OnceCell;
 
-use crate::catalog::Catalog;
-use crate::payload::JsonPacker;
-use crate::protocol::{Query, Session, Stakes};
+use crate::catalog::{Catalog, Connector};
+use crate::protocol::{Session, Stakes};
 use crate::sql::{Kind, UserSql};
 use crate::{TrinoConfig, result};
 
@@ -142,53 +141,14 @@ impl DataSource for Trino {
         }
     }
 
-    async fn capabilities(&self, schema: &SchemaId) -> Result<Capabilities> {
-        self.catalog_capabilities(schema).await
-    }
-
-    async fn execute(&self, statement: &Statement) -> Result<Effect> {
-        self.carry_out(statement).await
-    }
-
-    async fn explain(&self, statement: &Statement) -> Result<Option<String>> {
-        Ok(Some(self.render(statement, true).await?.join(";\n")).filter(|sql| !sql.is_empty()))
-    }
-
-    fn packer(&self, columns: &[Column], max_rows: Option<usize>) -> Result<Box<dyn Packer>> {
-        Ok(Box::new(JsonPacker::new(columns, max_rows, self.shared.config.max_query_length)?))
-    }
-
-    async fn query_columns(&self, sql: &str) -> Result<Option<Vec<Column>>> {
-        let sql = UserSql::query(sql)?;
-        if sql.kind != Kind::Subquery {
-            return Ok(None);
-        }
-        let empty = self.session()?.run(&format!("SELECT * FROM ({}) LIMIT 0", sql.text), Stakes::Read).await?;
-        let columns = result::columns(&empty)?;
-        // A statement finds each column by its name. Trino calls one that has none `_col0`.
-        let mut names = HashSet::new();
-        let all_named =
-            columns.iter().all(|column| !column.name.as_str().starts_with("_col") && names.insert(&column.name));
-        Ok(all_named.then_some(columns))
-    }
-
-    async fn submit(&self, statement: &Statement) -> Result<Option<Ticket>> {
-        self.hand_in(statement).await?.map(Query::into_ticket).transpose()
-    }
-
-    async fn start(&self, statement: &Statement, ticket: &Ticket) -> Result<Effect> {
-        self.take_up(statement, ticket).await
-    }
-
-    async fn settle(&self, table: &TableId, ticket_id: &str) -> Result<Option<bool>> {
-        self.settle_ticket(table, ticket_id).await
-    }
-
-    async fn check_rename(&self, scratch: &TableId, renamed: &TableId) -> Result<()> {
-        self.try_rename(scratch, renamed).await
-    }
-
-    async fn maintain(&self, table: &TableId, options: Maintenance) -> Result<Vec<String>> {
-        self.upkeep(table, options).await
+    async fn writer(&self, schema: &SchemaId) -> Result<Writer> {
+        let (trino, connector) = (Arc::new(self.clone()), &self.catalog(schema).await?.connector);
+        let mut writer = Writer::new(self.capabilities(schema).await?, trino.clone());
+        (writer.renames, writer.tickets) = (Some(trino.clone() as _), Some(trino.clone() as _));
+        writer.columns = (*connector != Connector::Memory).then(|| trino.clone() as _);
+        writer.merges = matches!(connector, Connector::Iceberg | Connector::Delta).then(|| trino.clone() as _);
+        writer.views = (*connector == Connector::Hive).then(|| trino.clone() as _);
+        writer.load_ids = (*connector == Connector::Iceberg).then_some(trino as _);
+        Ok(writer)
     }
 }

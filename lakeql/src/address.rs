@@ -4,7 +4,7 @@ use std::path::Path;
 
 use lakeql_core::{Error, Result};
 
-const FORMS: &str = "trino://user@host/catalog, trino+http://user@host/catalog, fabric://host/warehouse, \
+pub(crate) const FORMS: &str = "trino://user@host/catalog, trino+http://user@host/catalog, fabric://host/warehouse, \
                      a folder, or a URL that starts with s3://, abfss://, az://, gs:// or file://";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub(crate) enum Adapter {
     Embedded,
     Trino,
     Fabric,
+    /// Whichever is registered for the scheme.
+    Other,
 }
 
 /// A URL, or a folder that does not look like a mistyped one.
@@ -23,14 +25,24 @@ pub(crate) struct Address {
 impl Address {
     /// A relative folder starts at `base`. Errors leave the text out, as it may hold a password.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
-        let adapter = match text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
-            None => return Ok(Self { adapter: Adapter::Embedded, text: folder(text, base)? }),
-            Some("trino" | "trino+http") => Adapter::Trino,
-            Some("fabric") => Adapter::Fabric,
-            Some("s3" | "s3a" | "az" | "abfs" | "abfss" | "gs" | "file" | "memory") => Adapter::Embedded,
-            Some(_) => return Err(Error::config(format!("the URL's scheme is unknown; use {FORMS}"))),
+        let Some(scheme) = scheme(text) else {
+            return Ok(Self { adapter: Adapter::Embedded, text: folder(text, base)? });
         };
+        let adapter = built_in(&scheme).unwrap_or(Adapter::Other);
         Ok(Self { adapter, text: text.into() })
+    }
+}
+
+pub(crate) fn scheme(text: &str) -> Option<String> {
+    text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase())
+}
+
+pub(crate) fn built_in(scheme: &str) -> Option<Adapter> {
+    match scheme {
+        "trino" | "trino+http" => Some(Adapter::Trino),
+        "fabric" => Some(Adapter::Fabric),
+        "s3" | "s3a" | "az" | "abfs" | "abfss" | "gs" | "file" | "memory" => Some(Adapter::Embedded),
+        _ => None,
     }
 }
 
@@ -66,7 +78,8 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Address> {
-        Address::parse(text, Path::new("/no/such/base"))
+        let address = Address::parse(text, Path::new("/no/such/base"))?;
+        if address.adapter == Adapter::Other { Err(Error::config("no adapter is built in")) } else { Ok(address) }
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 use lakeql_core::{Error, Ident, Lake, Publish, Result};
 
-use crate::adapters;
 use crate::config::{ConfigFile, Overrides, Source};
 
 /// Opens a source when awaited. It sends no request and creates nothing.
@@ -16,6 +15,7 @@ use crate::config::{ConfigFile, Overrides, Source};
 /// | a folder, or a URL of S3, Azure or GCS | the embedded lake there |
 /// | `trino://user@host[:port]/catalog` | Trino over TLS; `trino+http://` is without |
 /// | `fabric://host/warehouse` | Microsoft Fabric, read-only |
+/// | a URL of a [registered](crate::adapter::register) scheme | that adapter |
 ///
 /// ```no_run
 /// # async fn run() -> lakeql::Result<()> {
@@ -30,8 +30,9 @@ pub fn connect(source: impl AsRef<Path>) -> Connect {
     Connect { source: source.as_ref().into(), config: None, overrides: Overrides::default() }
 }
 
-/// Which of the two write strategies a source uses.
+/// Which write strategy a source uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum StrategyKind {
     /// [`ExternalStorage`](crate::ExternalStorage).
     Storage,
@@ -89,7 +90,7 @@ impl Connect {
             None if text.contains('/') => None,
             None => ConfigFile::read_default()?,
         };
-        adapters::open(Source::find(text, file)?, self.overrides)
+        crate::open::open(Source::find(text, file)?, self.overrides)
     }
 }
 

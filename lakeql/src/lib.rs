@@ -20,15 +20,16 @@
 //! | `input` | yes | CSV, JSON, Parquet and Arrow files as input |
 //! | `fabric` | no | reading from Microsoft Fabric |
 //! | `mock` | no | `mockall` mocks of the traits |
-//! | `conformance` | no | the behaviour suite for adapter authors |
+//! | `conformance` | no | the behaviour suite for authors of [adapters](adapter) and [strategies](strategy) |
 
 // Each adapter reads only its own share of the settings.
 #![cfg_attr(not(all(feature = "delta", feature = "fabric", feature = "trino")), allow(dead_code, unused_imports))]
 
-mod adapters;
+pub mod adapter;
 mod address;
 mod config;
 mod connect;
+mod open;
 
 #[cfg(feature = "conformance")]
 pub use lakeql_conformance::{self as conformance, conformance_sample, conformance_tests};

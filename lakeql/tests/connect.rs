@@ -1,10 +1,17 @@
 //! Sources and `lakeql.toml`, through `connect`. Nothing listens on port 1, so no test here reaches a server.
 #![cfg(all(feature = "delta", feature = "trino"))]
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use lakeql::adapter::{Section, register};
 use lakeql::arrow::array::record_batch;
-use lakeql::{Connect, Error, ErrorKind, Lake, LoadStrategy, Publish, Receipt, Result, StrategyKind, connect};
+use lakeql::delta::DeltaLake;
+use lakeql::{
+    Connect, Error, ErrorKind, InsertInto, Lake, LoadStrategy, Publish, Receipt, Result, StorageOptions, StrategyKind,
+    connect,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
@@ -151,4 +158,27 @@ proptest! {
         let shown = format!("{:?}", futures::executor::block_on(connect(&url).into_future()));
         prop_assert!(!shown.contains("hunter2"), "{}", shown);
     }
+}
+
+#[tokio::test]
+async fn a_registered_scheme_is_opened_with_its_own_keys_and_the_files_access() {
+    let open = |url: &str, settings: &mut Section| {
+        assert!(url.eq_ignore_ascii_case("pond://a"), "{url}");
+        let lake = Arc::new(DeltaLake::open("memory://", &StorageOptions::default())?);
+        let rows = NonZeroUsize::new(settings.number("depth")?.unwrap_or(1)).unwrap();
+        Ok(Lake::new(lake.clone(), Arc::new(InsertInto::new(lake).batch_size(rows))))
+    };
+    let error = connect("pond://etl:hunter2@a").await.unwrap_err();
+    assert!(error.message().contains("scheme is unknown") && !error.message().contains("hunter2"), "{error}");
+    register("Pond", open).unwrap();
+    for taken in ["pond", "trino", "S3", "pond://"] {
+        assert_eq!(register(taken, open).unwrap_err().kind(), ErrorKind::Config, "{taken}");
+    }
+
+    assert_eq!(append(&connect("POND://a").await.unwrap()).await.unwrap().rows, 3);
+    let named = async |settings| Project::new(&format!("url = 'pond://a'\n{settings}")).connect("main").await;
+    assert_eq!(append(&named("depth = 2\naccess = 'read_write'").await.unwrap()).await.unwrap().rows, 3);
+    assert_eq!(append(&named("depth = 2").await.unwrap()).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert!(named("width = 2").await.unwrap_err().message().contains("width is not a setting"));
+    assert_eq!(connect("pond://a").storage("s3://b").await.unwrap_err().kind(), ErrorKind::Config);
 }

@@ -146,6 +146,7 @@ fn modes() -> impl TypedValueParser<Value = String> {
             LoadStrategy::InsertIgnore(_) => "By key: insert new keys and skip known ones",
             LoadStrategy::InsertStrict(_) => "By key: fail, changing nothing, if any key exists",
             LoadStrategy::Delete(_) => "Remove the rows whose keys are in the input",
+            _ => "",
         })
     }))
 }

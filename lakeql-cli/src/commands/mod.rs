@@ -67,7 +67,7 @@ pub async fn run(cli: Cli, stop: CancellationToken) -> Result<(), Failure> {
         }
         Command::Maintain { table, retain, dry_run, upkeep } => {
             let lake = upkeep.apply(source).await?;
-            let options = Maintenance { retain: *retain, dry_run: *dry_run };
+            let options = Maintenance::default().retain(*retain).dry_run(*dry_run);
             print_lines(&lake, table, changing(&stop, lake.maintain(table, options)).await?)?;
             if *dry_run {
                 say(DRY_RUN);
@@ -126,10 +126,10 @@ async fn print_result(result: SqlOutput, output: Output) -> Result<(), Failure> 
     Ok(())
 }
 
-fn print_lines(lake: &Lake, table: &str, done: Vec<String>) -> Result<(), Failure> {
+fn print_lines(lake: &Lake, table: &str, done: Vec<lakeql::Chore>) -> Result<(), Failure> {
     let nothing = if done.is_empty() { " nothing to do" } else { "" };
     say(format_args!("{} in {}:{nothing}", lake.resolve(table)?, lake.source().location()));
-    done.iter().for_each(|line| say(format_args!("  {}", in_flags(line))));
+    done.iter().for_each(|chore| say(format_args!("  {}", in_flags(&chore.to_string()))));
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use crate::{Column, Result, TableDefinition, TableId};
 
 /// A table over a folder of files.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct ExternalTable {
     /// Its name.
     pub id: TableId,

@@ -27,7 +27,6 @@ pub struct TableEntry {
 /// The value of a table property.
 #[derive(Debug, Clone, PartialEq, serde::Deserialize)]
 #[serde(untagged)]
-#[non_exhaustive]
 pub enum PropertyValue {
     /// True or false.
     Boolean(bool),
@@ -75,9 +74,8 @@ impl TableDefinition {
     }
 }
 
-/// An existing table or view.
+/// An existing table or view. It may grow, so end its literal with [`..TableInfo::new(…)`](Self::new).
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct TableInfo {
     /// Its full name.
     pub id: TableId,
@@ -132,7 +130,6 @@ impl Version {
 
 /// A point in a table's history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum AsOf {
     /// A [`Version::version`].
     Version(i64),

@@ -159,7 +159,7 @@ async fn every_change_is_refused_before_any_connection() {
         lake.copy(&lake, "SELECT 1", "t", LoadStrategy::FullLoad).await.unwrap_err(),
         lake.drop_table("t").await.unwrap_err(),
         lake.maintain("t", Maintenance::default()).await.unwrap_err(),
-        lake.source().capabilities(&schema).await.unwrap_err(),
+        lake.source().writer(&schema).await.err().unwrap(),
     ];
     for sql in ["DELETE FROM t", "SELECT * INTO u FROM t", "EXEC p", "SELECT 1; SELECT 2", "SELECT 1 DROP TABLE t"] {
         errors.extend([lake.sql(sql).await.unwrap_err(), lake.source().run_sql(sql).await.unwrap_err()]);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lakeql_core::adapter::View;
 use lakeql_core::{
     Column, ColumnType, Error, Ident, PartitionField, PropertyValue, Result, TableDefinition, TableId, TableInfo,
     TableKind, Transform,
@@ -180,20 +181,14 @@ pub(crate) fn column_comments(table: &TableId, definition: &TableDefinition) -> 
 }
 
 /// Every column is a `CAST`, which costs nothing where the type is the same, so that the view's text names its types.
-pub(crate) fn publish_view(
-    view: &TableId,
-    table: &TableId,
-    definition: &TableDefinition,
-    replace: bool,
-    files: Carrier,
-) -> String {
+pub(crate) fn publish_view(View { id: view, table, definition, replace }: &View, files: Carrier) -> String {
     let columns = definition.columns.iter().map(|column| {
         let name = ident(&column.name);
         format!("{} {name}", files.restore(&name, &column.ty))
     });
     format!(
         "CREATE {}VIEW {}{} AS SELECT {} FROM {}",
-        if replace { "OR REPLACE " } else { "" },
+        if *replace { "OR REPLACE " } else { "" },
         super::table(view),
         comment(&definition.comment),
         list(columns),

@@ -172,8 +172,8 @@ pub(super) fn partition_text(field: &PartitionField, value: &str, ty: &ColumnTyp
             format!("date_trunc('{}', {value} AT TIME ZONE 'UTC')", part.as_str())
         }
         (Transform::Component(part), _) => format!("date_trunc('{}', {value})", part.as_str()),
-        (Transform::Other(spelling), _) => {
-            return Err(Error::unsupported(format!("lakeql cannot tell which partition of {spelling} a row falls in"))
+        _ => {
+            return Err(Error::unsupported(format!("lakeql cannot tell which partition of {field} a row falls in"))
                 .advise("Use upsert or full_load"));
         }
     };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lakeql_core::adapter::scratch::Role;
 use lakeql_core::{
     Column, Component, ExternalFiles, Ident, PartitionField, SchemaId, TableDefinition, TableId, TableInfo, Transform,
 };
@@ -11,9 +12,6 @@ use super::types::read_type;
 
 /// Marks, among a table's engine properties, a column option that lakeql cannot restate, such as a default.
 pub(crate) const COLUMN_OPTIONS: &str = "$column_options";
-/// How the tables behind lakeql's views begin.
-pub(crate) const DATA_TABLE: &str = "lakeql_data_";
-
 pub(crate) fn table(id: &TableId, ddl: &str) -> Option<TableInfo> {
     let mut tokens = Tokens::new(ddl)?;
     tokens.keywords("create table").then_some(())?;
@@ -89,7 +87,7 @@ pub(crate) fn view(ddl: &str) -> Option<View> {
     Some(View { comment, published: published(&mut tokens) })
 }
 
-/// Reads `AS SELECT CAST(… AS type) name, … FROM catalog.schema.lakeql_data_…`, and nothing else.
+/// Reads `AS SELECT CAST(… AS type) name, … FROM` one of our data tables, and nothing else.
 fn published(tokens: &mut Tokens<'_>) -> Option<(Vec<Column>, TableId)> {
     tokens.keywords("as select").then_some(())?;
     let columns = tokens.list(|tokens| {
@@ -104,7 +102,7 @@ fn published(tokens: &mut Tokens<'_>) -> Option<(Vec<Column>, TableId)> {
     })?;
     tokens.keywords("from").then_some(())?;
     let [catalog, schema, table] = qualified_name(tokens)?.try_into().ok()?;
-    let is_ours = tokens.is_done() && table.as_str().starts_with(DATA_TABLE);
+    let is_ours = tokens.is_done() && Role::of(table.as_str()) == Some(Role::DATA);
     is_ours.then(|| (columns, SchemaId { catalog: Some(catalog), name: schema }.table(table)))
 }
 
@@ -192,10 +190,17 @@ mod tests {
 
     #[test]
     fn only_a_plain_view_of_a_data_table_is_ours() {
-        let ours =
-            "CREATE VIEW c.s.t SECURITY DEFINER AS SELECT CAST(CAST(a AS date) AS date) a FROM c.s.lakeql_data_1";
-        assert_eq!(view(ours).unwrap().published.unwrap().1.name.as_str(), "lakeql_data_1");
+        let ours = "CREATE VIEW c.s.t SECURITY DEFINER AS SELECT CAST(CAST(a AS date) AS date) a FROM c.s.lakeql_data_3gycqsf64xq_0myhhwsln27vz6g0pph3pmxspy5";
+        assert_eq!(
+            view(ours).unwrap().published.unwrap().1.name.as_str(),
+            "lakeql_data_3gycqsf64xq_0myhhwsln27vz6g0pph3pmxspy5"
+        );
         assert!(view(&format!("{ours} WHERE a > 1")).unwrap().published.is_none());
-        assert!(view(&ours.replace("lakeql_data_1", "theirs")).unwrap().published.is_none());
+        assert!(
+            view(&ours.replace("lakeql_data_3gycqsf64xq_0myhhwsln27vz6g0pph3pmxspy5", "theirs"))
+                .unwrap()
+                .published
+                .is_none()
+        );
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use arrow::array::{Date32Array, Float64Array, Int64Array, StringArray};
 use futures::future::try_join_all;
-use lakeql_core::adapter::{Change, Commit, ExternalTable, Origin, Rows, Statement, WhenMatched};
+use lakeql_core::adapter::{Change, Commit, ExternalTable, Origin, Rows, Statement, Tickets, WhenMatched, Writes};
 use lakeql_core::{
-    AsOf, Column, ColumnType, Condition, DataSource, ErrorKind, Input, LoadStrategy, Maintenance, Outcome, Serializer,
-    StorageOps, TableDefinition, TableManager,
+    AsOf, Chore, Column, ColumnType, Condition, DataSource, ErrorKind, Input, LoadStrategy, Maintenance, Outcome,
+    Serializer, StorageOps, TableDefinition, TableManager,
 };
 use lakeql_storage::ParquetSerializer;
 
@@ -123,8 +123,9 @@ async fn maintenance_compacts_and_names_the_minimum_retention() {
             scratch.by_insert().write("t", row, LoadStrategy::Append).await.unwrap();
         }
         let files = async || scratch.rows("SELECT count(*), count(DISTINCT \"$path\") FROM t").await;
-        let at_once = Maintenance { retain: Some(Duration::ZERO), dry_run: false };
-        scratch.by_insert().maintain("t", Maintenance { dry_run: true, ..at_once }).await.unwrap();
+        let at_once = Maintenance::default().retain(Duration::ZERO);
+        let planned = scratch.by_insert().maintain("t", at_once.dry_run(true)).await.unwrap();
+        assert!(planned.contains(&Chore::Expire { retain: Duration::ZERO, versions: None }), "{planned:?}");
         assert_eq!(files().await, ["3|3"]);
         assert_says(&scratch.by_insert().maintain("t", at_once).await.unwrap_err(), ErrorKind::Query, minimum);
         assert_eq!(files().await, ["3|1"]);
@@ -140,8 +141,9 @@ async fn maintenance_compacts_and_names_the_minimum_retention() {
 
 async fn commit(scratch: &Scratch, origin: Origin, change: Change) -> Commit {
     let table = scratch.trino.describe(&scratch.id("t")).await.unwrap().unwrap();
-    let rows = Rows { origin, columns: table.definition.columns.clone(), numbered: false, count: Some(1), pick: None };
-    Commit { table, rows, change, auto_increment: None, load: None, slice: None }
+    let mut rows = Rows::new(origin, table.definition.columns.clone());
+    rows.count = Some(1);
+    Commit::new(table, rows, change)
 }
 
 #[tokio::test]
@@ -215,7 +217,7 @@ async fn a_commit_fails_if_its_staged_files_are_gone() {
         merge(WhenMatched::Delete, false),
     ] {
         let commit = commit(&scratch, Origin::External(id.clone()), change).await;
-        let error = trino.execute(&Statement::Commit(Box::new(commit))).await.unwrap_err();
+        let error = trino.commit(&commit).await.unwrap_err();
         assert_says(&error, ErrorKind::Storage, "0 of the 1 staged rows");
     }
     assert_eq!(scratch.rows("SELECT * FROM t").await, ["1|a"]);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, StringArray, TimestampMicrosecondArray};
+use lakeql_core::adapter::Renames;
 use lakeql_core::{
     DataSource, ErrorKind, Guarantee, Input, InsertInto, Lake, LoadStrategy, Publish, SchemaMode, TableKind,
 };

@@ -1,23 +1,19 @@
 //! Notes and load ids, on catalogs with views and without.
 
 use futures::future::join_all;
-use lakeql_core::adapter::Statement;
+use lakeql_core::adapter::Writes;
 use lakeql_core::{Condition, DataSource, ErrorKind, LoadStrategy, Maintenance, TableId};
 use lakeql_trino::Trino;
 
 use crate::scripted::{Reply, Scripted, done, failure, id, table};
 use crate::servers::{Scratch, assert_says, named};
 
-async fn put(trino: &Trino, name: &TableId, text: &str) -> lakeql_core::Result<()> {
-    trino.execute(&Statement::PutNote { name: name.clone(), text: text.into() }).await.map(drop)
-}
-
 async fn read(trino: &Trino, name: &TableId) -> Option<String> {
-    trino.execute(&Statement::ReadNote(name.clone())).await.unwrap().text
+    trino.read_note(name).await.unwrap()
 }
 
 async fn remove(trino: &Trino, name: &TableId) {
-    trino.execute(&Statement::DropNote(name.clone())).await.unwrap();
+    trino.drop_note(name).await.unwrap();
 }
 
 #[tokio::test]
@@ -29,8 +25,8 @@ async fn a_note_is_listed_comes_back_exactly_and_goes() {
         let (trino, name) = (&scratch.trino, scratch.id("note"));
         let long = "it's \"é\" \\ 😀\r\n ".repeat(4000) + if catalog == "postgres" { "" } else { "\0" };
         for text in [&long, "it's \"é\" \\ 😀 ", ""] {
-            put(trino, &name, text).await.unwrap();
-            assert_eq!(put(trino, &name, text).await.unwrap_err().condition(), Some(Condition::AlreadyExists));
+            trino.put_note(&name, text).await.unwrap();
+            assert_eq!(trino.put_note(&name, text).await.unwrap_err().condition(), Some(Condition::AlreadyExists));
             assert_eq!(scratch.names().await, ["note"], "{catalog}");
             assert!(read(trino, &name).await.unwrap_or_default() == text, "{catalog}");
             remove(trino, &name).await;
@@ -77,10 +73,10 @@ async fn notes_are_listed_read_and_dropped_while_rivals_drop_them() {
     for catalog in ["iceberg_rest", "iceberg_jdbc", "iceberg_hms", "iceberg_glue", "postgres"] {
         let scratch = Scratch::new(catalog).await;
         let (trino, text) = (&scratch.trino, "a row\n");
-        put(trino, &scratch.id("stays"), text).await.unwrap();
+        trino.put_note(&scratch.id("stays"), text).await.unwrap();
         for round in 0..4 {
             let name = scratch.id(&format!("goes_{round}"));
-            put(trino, &name, text).await.unwrap();
+            trino.put_note(&name, text).await.unwrap();
             let drops = join_all([(); 3].map(|()| remove(trino, &name)));
             let (_, names, found) = tokio::join!(drops, scratch.names(), read(trino, &name));
             assert!(names.contains(&"stays".into()) && found.is_none_or(|found| found == text), "{catalog}");
@@ -104,8 +100,8 @@ async fn a_catalog_that_refuses_or_hides_views_is_asked_once_and_gets_tables() {
         )
         .await;
         let trino = server.trino(|_| ());
-        put(&trino, &id("a"), "").await.unwrap();
-        put(&trino, &id("b"), "it's").await.unwrap();
+        trino.put_note(&id("a"), "").await.unwrap();
+        trino.put_note(&id("b"), "it's").await.unwrap();
         remove(&trino, &id("a")).await;
         let expected = [
             r#"CREATE TABLE "db"."s"."a" (note varchar)"#,
@@ -122,7 +118,7 @@ async fn a_catalog_that_has_listed_a_view_needs_no_probe() {
     let server = Scripted::catalog("iceberg", "480", listing).await;
     let trino = server.trino(|_| ());
     trino.tables(&id("a").schema, "lakeql_").await.unwrap();
-    put(&trino, &id("a"), "text").await.unwrap();
+    trino.put_note(&id("a"), "text").await.unwrap();
     assert_eq!(server.statements("CREATE"), [r#"CREATE VIEW "db"."s"."a" AS SELECT CAST('text' AS varchar) note"#]);
 }
 
@@ -140,16 +136,19 @@ async fn where_drops_are_refused_the_next_write_fails_before_it_creates_anything
     })
     .await;
     let columns = vec![lakeql_core::Column::new("id", lakeql_core::ColumnType::Int64)];
-    let stage = Statement::CreateStaging { table: id("staging"), columns };
+    let staging = id("staging");
     let (first, setting) = (server.trino(|_| ()), "polaris.config.drop-with-purge.enabled");
-    first.execute(&stage).await.unwrap();
-    let drop = Statement::Drop { kind: lakeql_core::TableKind::Table, table: id("staging") };
-    assert_says(&first.execute(&drop).await.unwrap_err(), ErrorKind::Config, setting);
+    first.create_staging(&staging, &columns).await.unwrap();
+    assert_says(
+        &first.drop_table(lakeql_core::TableKind::Table, &staging).await.unwrap_err(),
+        ErrorKind::Config,
+        setting,
+    );
 
     let created = server.statements("CREATE");
     for trino in [first, server.trino(|_| ())] {
-        assert_says(&trino.execute(&stage).await.unwrap_err(), ErrorKind::Config, setting);
-        assert_says(&put(&trino, &id("note"), "").await.unwrap_err(), ErrorKind::Config, setting);
+        assert_says(&trino.create_staging(&staging, &columns).await.unwrap_err(), ErrorKind::Config, setting);
+        assert_says(&trino.put_note(&id("note"), "").await.unwrap_err(), ErrorKind::Config, setting);
     }
     assert_eq!(server.statements("CREATE"), created);
 }

@@ -1,8 +1,8 @@
 //! INSERT statements at Trino's limits.
 
 use arrow::array::{Float32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use lakeql_core::adapter::PayloadBody;
-use lakeql_core::{Column, ColumnType, DataSource, ErrorKind, LoadStrategy};
+use lakeql_core::adapter::{PayloadBody, Writes};
+use lakeql_core::{Column, ColumnType, ErrorKind, LoadStrategy};
 use lakeql_trino::{Trino, TrinoConfig};
 
 use crate::servers::{Scratch, array, assert_says, batch, lines};

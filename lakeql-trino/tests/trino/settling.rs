@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lakeql_core::adapter::Statement;
+use lakeql_core::adapter::{Statement, Tickets, View};
 use lakeql_core::{DataSource, ErrorKind, Outcome, TableKind};
 use lakeql_trino::TrinoConfig;
 
@@ -33,8 +33,9 @@ async fn a_view_or_a_rename_is_settled_however_far_it_got() {
     let trino = &scratch.trino;
     scratch.run("CREATE TABLE a (id bigint COMMENT 'key')").await;
     let definition = trino.describe(&scratch.id("a")).await.unwrap().unwrap().definition;
-    let publish = Statement::PublishView { view: scratch.id("v"), table: scratch.id("a"), definition, replace: true };
-    let rename = |from, to| Statement::Rename { kind: TableKind::View, from: scratch.id(from), to: scratch.id(to) };
+    let publish =
+        Statement::PublishView(View { id: scratch.id("v"), table: scratch.id("a"), definition, replace: true });
+    let rename = |from, to| Statement::Rename(TableKind::View, scratch.id(from), scratch.id(to));
     let submit = async |statement: &Statement| trino.submit(statement).await.unwrap().unwrap();
     let settle = async |ticket_id: &str| trino.settle(&scratch.id("v"), ticket_id).await.unwrap();
 
@@ -72,7 +73,7 @@ async fn a_rename_that_is_settled_before_its_start_changes_nothing_afterwards() 
     for round in 0..5 {
         let (from, to) = (scratch.id(&format!("a{round}")), scratch.id(&format!("b{round}")));
         scratch.run(&format!("CREATE TABLE {from} (id bigint)")).await;
-        let rename = Statement::Rename { kind: TableKind::Table, from, to: to.clone() };
+        let rename = Statement::Rename(TableKind::Table, from, to.clone());
         let ticket = scratch.trino.submit(&rename).await.unwrap().unwrap();
         let settled = scratch.trino.settle(&to, &ticket.id).await.unwrap();
         let names = scratch.names().await;
@@ -110,7 +111,7 @@ async fn a_rename_past_its_time_limit_is_not_cancelled_and_stays_unsettled() {
         impatient(config);
         config.query_timeout = Some(Duration::from_millis(50));
     });
-    let rename = Statement::Rename { kind: TableKind::Table, from: id("a"), to: id("b") };
+    let rename = Statement::Rename(TableKind::Table, id("a"), id("b"));
     let ticket = trino.submit(&rename).await.unwrap().unwrap();
     let error = trino.start(&rename, &ticket).await.unwrap_err();
     assert_eq!((error.kind(), error.outcome()), (ErrorKind::Timeout, Outcome::Unknown));

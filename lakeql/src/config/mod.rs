@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use lakeql_core::{Error, Result};
 
-pub(crate) use self::section::Section;
+pub use self::section::Section;
 pub(crate) use self::write::{Overrides, WriteConfig, storage_options};
 use crate::address::Address;
 
@@ -26,7 +26,7 @@ impl ConfigFile {
 
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)
-            .map_err(|error| Error::config(format!("cannot read {}: {error}", path.display())))?;
+            .map_err(|error| Error::config(format!("cannot read {}: {error}", path.display())).with_source(error))?;
         let table = text.parse().map_err(|error: toml::de::Error| {
             // The error's own display quotes the line, which may hold a secret.
             let before = error.span().map_or(0, |span| span.start);

@@ -11,8 +11,9 @@ use std::time::Duration;
 use lakeql_core::{Error, Properties, PropertyValue, Result};
 use toml::{Table, Value};
 
+/// A source's table in `lakeql.toml`, with `${NAME}` expanded. Errors name the key, and never show its value.
 #[derive(Default)]
-pub(crate) struct Section {
+pub struct Section {
     file: PathBuf,
     /// The keys that lead here, each with a dot after it.
     prefix: String,
@@ -21,43 +22,43 @@ pub(crate) struct Section {
 }
 
 impl Section {
-    pub fn top(file: &Path, table: Table) -> Self {
+    pub(crate) fn top(file: &Path, table: Table) -> Self {
         Self { file: file.into(), unread: table, ..Self::default() }
     }
 
     /// Where relative paths start.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(Path::new(""))
     }
 
     /// The keys that have not been read.
-    pub fn keys(&self) -> Vec<String> {
+    pub(crate) fn keys(&self) -> Vec<String> {
         self.unread.keys().cloned().collect()
     }
 
-    pub fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.unread.contains_key(key)
     }
 
     /// Fails if a key is left that nothing asked for.
-    pub fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         match self.unread.keys().next() {
             Some(key) => Err(self.error(key, format_args!("is not a setting here; use {}", self.asked.join(", ")))),
             None => Ok(()),
         }
     }
 
-    pub fn error(&self, key: &str, problem: impl Display) -> Error {
+    pub(crate) fn error(&self, key: &str, problem: impl Display) -> Error {
         Error::config(format!("{} {problem}", self.field(key)))
     }
 
     /// Says which field an error is about, if it comes from a file.
-    pub fn within(&self, key: &str, error: Error) -> Error {
+    pub(crate) fn within(&self, key: &str, error: Error) -> Error {
         if self.file.as_os_str().is_empty() { error } else { error.context(self.field(key)) }
     }
 
     /// The table under a key; an empty one if there is none.
-    pub fn section(&mut self, key: &str) -> Result<Self> {
+    pub(crate) fn section(&mut self, key: &str) -> Result<Self> {
         let unread = match self.take(key) {
             None => Table::new(),
             Some(Value::Table(table)) => table,
@@ -66,6 +67,7 @@ impl Section {
         Ok(Self { file: self.file.clone(), prefix: format!("{}{key}.", self.prefix), unread, asked: Vec::new() })
     }
 
+    /// Text that is not empty.
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
         self.read(key, "text in quotes, and not empty", |value| match value {
             Value::String(text) if !text.is_empty() => Some(text),
@@ -73,26 +75,31 @@ impl Section {
         })
     }
 
+    /// The same, which must be there.
     pub fn required_text(&mut self, key: &str) -> Result<String> {
         self.text(key)?.ok_or_else(|| self.error(key, "is missing"))
     }
 
+    /// A path, from the file's folder.
     pub fn path(&mut self, key: &str) -> Result<Option<PathBuf>> {
         Ok(self.text(key)?.map(|path| self.folder().join(path)))
     }
 
+    /// True or false.
     pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
         self.read(key, "true or false", |value| scalar(value)?.parse().ok())
     }
 
+    /// A whole number.
     pub fn number(&mut self, key: &str) -> Result<Option<usize>> {
         self.read(key, "a whole number", |value| scalar(value)?.parse().ok())
     }
 
-    pub fn count(&mut self, key: &str) -> Result<Option<NonZeroUsize>> {
+    pub(crate) fn count(&mut self, key: &str) -> Result<Option<NonZeroUsize>> {
         self.read(key, "a whole number above 0", |value| scalar(value)?.parse().ok())
     }
 
+    /// A duration such as `"30s"`.
     pub fn duration(&mut self, key: &str) -> Result<Option<Duration>> {
         const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
         self.read(key, "a duration such as \"30s\" or \"2h\", up to 100 years", |value| {
@@ -100,14 +107,14 @@ impl Section {
         })
     }
 
-    pub fn positive_duration(&mut self, key: &str) -> Result<Option<Duration>> {
+    pub(crate) fn positive_duration(&mut self, key: &str) -> Result<Option<Duration>> {
         match self.duration(key)? {
             Some(Duration::ZERO) => Err(self.error(key, "must be above zero")),
             duration => Ok(duration),
         }
     }
 
-    pub fn choice<T: Copy>(&mut self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    pub(crate) fn choice<T: Copy>(&mut self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("{name:?}")).collect();
         self.read(key, &names.join(" or "), |value| {
             choices.iter().find(|(name, _)| value.as_str() == Some(name)).map(|(_, choice)| *choice)
@@ -119,7 +126,7 @@ impl Section {
         self.entries(key, "text, a number or a boolean", scalar)
     }
 
-    pub fn properties(&mut self, key: &str) -> Result<Properties> {
+    pub(crate) fn properties(&mut self, key: &str) -> Result<Properties> {
         self.entries(key, "text, a number, a boolean or a list of texts", |value| {
             value.try_into::<PropertyValue>().ok()
         })

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lakeql_core::strategy::Settings;
 use lakeql_core::{
-    DataSource, Error, ExternalStorage, Ident, InsertInto, Properties, Publish, Result, TableManager, WriteStrategy,
+    DataSource, Error, ExternalStorage, Ident, InsertInto, Publish, Result, TableManager, WriteStrategy,
 };
 use lakeql_storage::{ParquetSerializer, Storage, StorageOptions};
 
@@ -27,25 +28,11 @@ pub(crate) struct Overrides {
 pub(crate) struct WriteConfig {
     pub strategy: StrategyKind,
     pub storage: Option<String>,
-    staging_catalog: Option<Ident>,
-    staging_schema: Option<Ident>,
-    table_properties: Properties,
-    lease: Option<Duration>,
+    pub settings: Settings,
     publish: Option<Publish>,
     grace_period: Option<Duration>,
     batch_size: Option<NonZeroUsize>,
     concurrency: Option<NonZeroUsize>,
-}
-
-/// Applies each setting that is set through the strategy's method of the same name.
-macro_rules! configured {
-    ($strategy:expr, $config:ident: $($setting:ident),*) => {{
-        let mut strategy = $strategy.table_properties($config.table_properties);
-        $(if let Some(value) = $config.$setting {
-            strategy = strategy.$setting(value);
-        })*
-        Arc::new(strategy)
-    }};
 }
 
 impl WriteConfig {
@@ -62,14 +49,14 @@ impl WriteConfig {
         let strategy = overrides.strategy.or(implied).unwrap_or(config.strategy);
         if strategy != config.strategy {
             // A place that suits external tables need not take INSERTs, nor the other way round.
-            config = Self { strategy, staging_catalog: None, staging_schema: None, ..config };
+            (config.strategy, config.settings.staging_catalog, config.settings.staging_schema) = (strategy, None, None);
         }
         if strategy == StrategyKind::Insert && overrides.publish.is_some() {
             return Err(Error::config("`publish` is for the storage strategy, which needs `storage`"));
         }
         let storage = overrides.storage.map(|url| storage_location(url, Path::new(""))).transpose()?;
         config.storage = storage.or(config.storage);
-        config.staging_catalog = overrides.staging_catalog.or(config.staging_catalog);
+        config.settings.staging_catalog = overrides.staging_catalog.or(config.settings.staging_catalog);
         config.publish = overrides.publish.or(config.publish);
         Ok(config)
     }
@@ -84,13 +71,15 @@ impl WriteConfig {
         let uploads = strategy == StrategyKind::Storage;
         let storage = when(on_trino && (uploads || named.is_none()), || write.text("storage"))?
             .map(|url| storage_location(url, write.folder()).map_err(|error| write.within("storage", error)));
+        let mut settings = Settings::default();
+        settings.staging_catalog = when(on_trino, || write.text("staging_catalog"))?.map(Ident::new);
+        settings.staging_schema = write.text("staging_schema")?.map(Ident::new);
+        settings.table_properties = write.properties("table_properties")?;
+        settings.lease = write.positive_duration("lease")?.unwrap_or(settings.lease);
         let config = Self {
             strategy,
             storage: storage.transpose()?,
-            staging_catalog: when(on_trino, || write.text("staging_catalog"))?.map(Ident::new),
-            staging_schema: write.text("staging_schema")?.map(Ident::new),
-            table_properties: write.properties("table_properties")?,
-            lease: write.positive_duration("lease")?,
+            settings,
             publish: when(on_trino && uploads, || {
                 write.choice("publish", &[("view", Publish::View), ("table", Publish::Table)])
             })?,
@@ -107,12 +96,18 @@ impl WriteConfig {
         S: DataSource + TableManager + 'static,
     {
         let serializer = Arc::new(ParquetSerializer::default());
-        let strategy = ExternalStorage::new(source.clone(), Arc::new(storage), serializer, source);
-        configured!(strategy, self: staging_catalog, staging_schema, lease, publish, grace_period)
+        let strategy =
+            ExternalStorage::new(source.clone(), Arc::new(storage), serializer, source).with_settings(self.settings);
+        let strategy = self.publish.into_iter().fold(strategy, ExternalStorage::publish);
+        Arc::new(self.grace_period.into_iter().fold(strategy, ExternalStorage::grace_period))
     }
 
     pub fn through_inserts(self, source: Arc<dyn DataSource>) -> Arc<dyn WriteStrategy> {
-        configured!(InsertInto::new(source), self: staging_catalog, staging_schema, lease, batch_size, concurrency)
+        let strategy = self
+            .batch_size
+            .into_iter()
+            .fold(InsertInto::new(source).with_settings(self.settings), InsertInto::batch_size);
+        Arc::new(self.concurrency.into_iter().fold(strategy, InsertInto::concurrency))
     }
 }
 
