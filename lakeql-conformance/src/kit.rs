@@ -1,4 +1,4 @@
-//! What an adapter's author tells the suite.
+//! What the author of an adapter or a strategy tells the suite.
 
 use std::any::Any;
 use std::num::NonZeroUsize;
@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use lakeql_core::adapter::Writer;
 use lakeql_core::strategy::Settings;
 use lakeql_core::{
     DataSource, ExternalStorage, Ident, InsertInto, Lake, Publish, Serializer, StorageOps, TableId, TableManager,
     WriteStrategy,
 };
 
+use crate::rig::Rig;
 use crate::watch::Watch;
 use crate::watched::Watched;
 
@@ -28,7 +30,9 @@ pub enum Effort {
 pub struct Kit {
     pub(crate) source: Arc<dyn DataSource>,
     pub(crate) schema: String,
-    pub(crate) files: Option<Files>,
+    strategy: Box<Build>,
+    pub(crate) expecting: fn(&mut Writer),
+    pub(crate) external_tables: bool,
     pub(crate) staging_catalog: Option<Ident>,
     pub(crate) publish: Option<Publish>,
     pub(crate) select: Option<fn(&TableId) -> String>,
@@ -40,11 +44,7 @@ pub struct Kit {
     held: Vec<Box<dyn Any + Send + Sync>>,
 }
 
-pub(crate) struct Files {
-    pub storage: Arc<dyn StorageOps>,
-    serializer: Arc<dyn Serializer>,
-    pub tables: Arc<dyn TableManager>,
-}
+type Build = dyn Fn(&Rig) -> Arc<dyn WriteStrategy> + Send + Sync;
 
 /// How a check wants its strategy set up.
 #[derive(Clone, Copy, Default)]
@@ -66,7 +66,9 @@ impl Kit {
         Self {
             source,
             schema: schema.into(),
-            files: None,
+            strategy: Box::new(insert_into),
+            expecting: |_| (),
+            external_tables: false,
             staging_catalog: None,
             publish: None,
             select: None,
@@ -87,7 +89,37 @@ impl Kit {
         serializer: Arc<dyn Serializer>,
         tables: Arc<dyn TableManager>,
     ) -> Self {
-        Self { files: Some(Files { storage, serializer, tables }), ..self }
+        self.external_tables().strategy(move |rig| {
+            let (storage, tables) = (rig.storage(storage.clone()), rig.tables(tables.clone()));
+            let mut strategy = ExternalStorage::new(rig.source.clone(), storage, serializer.clone(), tables);
+            if let Some(publish) = rig.publish {
+                strategy = strategy.publish(publish);
+            }
+            if rig.impatient {
+                strategy = strategy.grace_period(Duration::ZERO);
+            }
+            Arc::new(strategy.with_settings(rig.settings.clone()))
+        })
+    }
+
+    /// Tests the strategy that `build` makes instead. It is called for each of a check's many writers.
+    #[must_use]
+    pub fn strategy(self, build: impl Fn(&Rig) -> Arc<dyn WriteStrategy> + Send + Sync + 'static) -> Self {
+        Self { strategy: Box::new(build), ..self }
+    }
+
+    /// Edits the writer from which the checks learn what to expect, for a strategy
+    /// whose abilities or types are not the adapter's.
+    #[must_use]
+    pub fn expecting(self, expecting: fn(&mut Writer)) -> Self {
+        Self { expecting, ..self }
+    }
+
+    /// Says that the strategy makes external tables where the catalog has them: behind views that hold every type,
+    /// unless [`publish`](Self::publish) says otherwise.
+    #[must_use]
+    pub fn external_tables(self) -> Self {
+        Self { external_tables: true, ..self }
     }
 
     /// The catalog that holds staging tables.
@@ -161,28 +193,13 @@ impl Kit {
         if tuning.impatient {
             settings.lease = self.lease;
         }
-        let source = Watched::new(self.source.clone(), watch);
-        let strategy: Arc<dyn WriteStrategy> = match &self.files {
-            Some(files) => {
-                let storage = Watched::new(files.storage.clone(), watch);
-                let tables = Watched::new(files.tables.clone(), watch);
-                let mut strategy = ExternalStorage::new(source.clone(), storage, files.serializer.clone(), tables);
-                if let Some(publish) = self.publish {
-                    strategy = strategy.publish(publish);
-                }
-                if tuning.impatient {
-                    strategy = strategy.grace_period(Duration::ZERO);
-                }
-                Arc::new(strategy.with_settings(settings))
-            }
-            None => {
-                let mut strategy = InsertInto::new(source.clone());
-                if tuning.small_batches {
-                    strategy = strategy.batch_size(NonZeroUsize::MIN.saturating_add(1));
-                }
-                Arc::new(strategy.with_settings(settings))
-            }
-        };
-        Lake::new(source, strategy)
+        let (source, Tuning { small_batches, impatient, .. }) = (Watched::new(self.source.clone(), watch), tuning);
+        let rig = Rig { source, settings, small_batches, impatient, publish: self.publish, watch: watch.clone() };
+        Lake::new(rig.source.clone(), (self.strategy)(&rig))
     }
+}
+
+fn insert_into(rig: &Rig) -> Arc<dyn WriteStrategy> {
+    let strategy = InsertInto::new(rig.source.clone()).with_settings(rig.settings.clone());
+    Arc::new(if rig.small_batches { strategy.batch_size(NonZeroUsize::MIN.saturating_add(1)) } else { strategy })
 }

@@ -1,6 +1,6 @@
-//! The behaviour suite that a write-capable adapter must pass.
+//! The behaviour suite that a write-capable adapter or a write strategy must pass.
 //!
-//! Describe the target in a [`Kit`] and hand it to [`conformance_tests!`](crate::conformance_tests),
+//! Describe the two in a [`Kit`] and hand it to [`conformance_tests!`](crate::conformance_tests),
 //! which makes one `#[test]` of each check. A check that the catalog's
 //! [`Writer`](lakeql_core::adapter::Writer) rules out asserts the early refusal.
 //!
@@ -13,9 +13,11 @@ mod list;
 
 mod checks;
 mod data;
+mod inventory;
 mod kit;
 mod model;
 mod random;
+mod rig;
 mod scene;
 mod trial;
 mod value;
@@ -31,6 +33,7 @@ use tokio::runtime::Runtime;
 use twox_hash::XxHash3_64;
 
 pub use self::kit::{Effort, Kit};
+pub use self::rig::Rig;
 use self::scene::Scene;
 
 struct Check {

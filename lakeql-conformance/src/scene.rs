@@ -1,25 +1,19 @@
 //! One scratch schema, with the means to write to it and to see what it holds.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use lakeql_core::adapter::scratch::{self, Role};
-use lakeql_core::adapter::{Capabilities, FileSupport, Partitioning, StorageKey, TypeSupport, Writer};
+use lakeql_core::adapter::scratch;
+use lakeql_core::adapter::{Capabilities, FileSupport, Partitioning, TypeSupport, Writer};
 use lakeql_core::{
-    Condition, Error, ErrorKind, Input, Lake, LoadStrategy, Outcome, Publish, Receipt, SchemaId, TableId, TableInfo,
-    TableKind, Write,
+    Condition, Error, ErrorKind, Input, Lake, LoadStrategy, Outcome, Publish, Receipt, SchemaId, TableInfo, Write,
 };
 use twox_hash::XxHash3_64;
 
 use crate::data::{Data, Row};
 use crate::kit::{Effort, Kit, Tuning};
 use crate::value::all_arrived;
-use crate::watch::{Fault, Straggler, Watch, role};
-
-/// The roles of scratch tables and objects that outlive a write by design.
-const LASTING_ROLES: [Role; 3] = [Role::DATA, Role::RETIRED, Role::LEDGER];
-const NOTE_ROLES: [Role; 4] = [Role::CLAIM, Role::BEAT, Role::INTENT, Role::LEDGER];
+use crate::watch::{Fault, Straggler, Watch};
 
 #[derive(Clone)]
 pub(crate) struct Scene {
@@ -32,33 +26,9 @@ pub(crate) struct Scene {
     /// Sees the calls of `lake`.
     pub watch: Arc<Watch>,
     /// The watches of all writers in this schema.
-    watches: Arc<Mutex<Vec<Arc<Watch>>>>,
+    pub watches: Arc<Mutex<Vec<Arc<Watch>>>>,
     pub straggler: Arc<Straggler>,
     seed: u64,
-}
-
-/// What lies in a scene's schemas, and which of the objects that its writers uploaded.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Inventory {
-    pub tables: Vec<(TableId, TableKind)>,
-    pub objects: Vec<StorageKey>,
-}
-
-impl Inventory {
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.tables.iter().map(|table| table.0.name.as_str()).chain(self.objects.iter().map(StorageKey::as_str))
-    }
-
-    /// What a finished write should have removed.
-    pub fn temporary(&self) -> Vec<&str> {
-        self.names().filter(|name| role(name).is_some_and(|role| !LASTING_ROLES.contains(&role))).collect()
-    }
-
-    /// How many files and external tables hold rows, or once did.
-    pub fn holders(&self) -> usize {
-        let tables = self.tables.iter().filter(|table| role(table.0.name.as_str()) == Some(Role::DATA));
-        tables.count() + self.objects.iter().filter(|key| matches!(role(key.as_str()), None | Some(Role::DATA))).count()
-    }
 }
 
 impl Scene {
@@ -66,10 +36,11 @@ impl Scene {
         let name = format!("{}.t", kit.schema).parse().and_then(|name| kit.source.resolve(&name));
         let schema = name.expect("the scratch schema has a name that the source takes").schema;
         assert!(!schema.name.as_str().starts_with(scratch::PREFIX), "names that start so are lakeql's own");
-        let catalog = kit.source.writer(&schema).await.expect("the source can be written to");
+        let mut catalog = kit.source.writer(&schema).await.expect("the source can be written to");
+        (kit.expecting)(&mut catalog);
         let capabilities = catalog.capabilities.clone();
         // Each target draws other cases, and the same ones in every run.
-        let target = format!("{check} {} {} {:?}", capabilities.label, kit.files.is_some(), kit.publish);
+        let target = format!("{check} {} {} {:?}", capabilities.label, kit.external_tables, kit.publish);
         let seed = XxHash3_64::oneshot_with_seed(kit.seed, target.as_bytes());
         let watch = Arc::default();
         let lake = kit.lake(&watch, Tuning::default());
@@ -127,12 +98,13 @@ impl Scene {
 
     /// Whether writes make external tables.
     pub fn is_external(&self) -> bool {
-        self.kit.files.is_some() && self.capabilities.files == FileSupport::ExternalTables
+        self.kit.external_tables && self.capabilities.files == FileSupport::ExternalTables
     }
 
     /// The types that a new table holds.
     pub fn types(&self) -> TypeSupport {
-        let behind_a_view = self.is_external() && self.kit.publish != Some(Publish::Table);
+        let behind_a_view =
+            self.is_external() && self.catalog.views.is_some() && self.kit.publish != Some(Publish::Table);
         if behind_a_view { TypeSupport::ALL } else { self.capabilities.types }
     }
 
@@ -243,57 +215,6 @@ impl Scene {
             }
         }
         assert!(wrong.is_empty(), "{name} holds other values:\n{}", wrong.join("\n"));
-    }
-
-    pub async fn inventory(&self) -> Inventory {
-        let mut inventory = Inventory::default();
-        let staging =
-            self.kit.staging_catalog.clone().map(|name| SchemaId { catalog: Some(name), ..self.schema.clone() });
-        for schema in staging.iter().filter(|schema| **schema != self.schema).chain([&self.schema]) {
-            let entries = self.kit.source.tables(schema, "").await.expect("a schema can be listed");
-            inventory.tables.extend(entries.into_iter().map(|entry| (schema.table(entry.name), entry.kind)));
-        }
-        inventory.tables.sort_by(|a, b| a.0.name.as_str().cmp(b.0.name.as_str()));
-        let Some(files) = &self.kit.files else { return inventory };
-        let watches = self.watches.lock().unwrap().clone();
-        let written: BTreeSet<_> = watches.iter().flat_map(|watch| watch.log().keys.clone()).collect();
-        for folder in written.iter().map(|key| self.folder_around(key)).collect::<BTreeSet<_>>() {
-            let objects = files.storage.list(&folder).await.expect("a folder can be listed");
-            inventory.objects.extend(objects.into_iter().map(|object| object.key).filter(|key| written.contains(key)));
-        }
-        inventory.objects.sort();
-        inventory.objects.dedup();
-        inventory
-    }
-
-    /// The folder that is named after the schema, which saves listings; else the key's own.
-    fn folder_around(&self, key: &StorageKey) -> StorageKey {
-        let segments: Vec<_> = key.as_str().split('/').collect();
-        let named = segments.iter().position(|segment| self.schema.name.matches(segment));
-        let depth = named.map_or(segments.len() - 1, |at| at + 1);
-        StorageKey::parse(&segments[..depth].join("/")).expect("the start of a key is a key")
-    }
-
-    /// Asserts that nothing temporary is left, and empties the schema.
-    pub async fn close(&self) {
-        if self.watches.lock().unwrap().iter().all(|watch| watch.log().calls.is_empty()) {
-            return;
-        }
-        let inventory = self.inventory().await;
-        assert!(inventory.temporary().is_empty(), "left over in {}: {:?}", self.schema, inventory.temporary());
-        self.remove(inventory).await;
-    }
-
-    pub async fn remove(&self, inventory: Inventory) {
-        for (table, kind) in inventory.tables {
-            let is_note = role(table.name.as_str()).is_some_and(|role| NOTE_ROLES.contains(&role));
-            let tables = &self.catalog.tables;
-            let drop = if is_note { tables.drop_note(&table) } else { tables.drop_table(kind, &table) };
-            drop.await.expect("a table can be dropped");
-        }
-        if let Some(files) = &self.kit.files {
-            files.storage.delete(&inventory.objects).await.expect("objects can be deleted");
-        }
     }
 }
 

@@ -85,9 +85,11 @@ impl Trial {
         let scene = self.prepare(scene).await;
         let before = scene.inventory().await.holders();
         let writer = self.writer(&scene, None);
-        let guarantee = done(self.write(&writer)).await.guarantee;
+        let Receipt { guarantee, files, .. } = done(self.write(&writer)).await;
         let (mut calls, ticket) = {
             let log = writer.watch.log();
+            assert!(log.calls.iter().any(Call::shows_rows), "the commit must pass through the rig: {:?}", log.calls);
+            assert!(files == 0 || !log.objects.is_empty(), "the storage must pass through the rig");
             (log.calls.clone(), log.tickets.last().cloned())
         };
         // Heartbeats come by the clock, so a case could not count on reaching one.

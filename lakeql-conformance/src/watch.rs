@@ -7,7 +7,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakeql_core::adapter::StorageKey;
 use lakeql_core::adapter::scratch::Role;
-use lakeql_core::{CancellationToken, Error, Outcome, Result, TableId};
+use lakeql_core::{CancellationToken, Error, Outcome, Result, StorageOps, TableId, TableManager};
+
+/// The action of a commit by a strategy's own client. Other actions are named as the traits' methods are.
+pub(crate) const OWN_COMMIT: &str = "own commit";
 
 /// One call, known by what it does and by how many like it came before.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,7 +26,7 @@ impl Call {
     /// Whether it is one that can change what readers of the table see.
     pub fn shows_rows(&self) -> bool {
         match self.action {
-            "commit" | "publish_view" | "create" => self.subject.is_none(),
+            "commit" | OWN_COMMIT | "publish_view" | "create" => self.subject.is_none(),
             "finish" | "copy" => self.subject == Some(Role::DATA),
             action => action == "rename",
         }
@@ -93,8 +96,9 @@ pub(crate) enum At {
 #[derive(Default)]
 pub(crate) struct Log {
     pub calls: Vec<Call>,
-    /// Every key that may have been written.
-    pub keys: Vec<StorageKey>,
+    /// Every object that may have been written.
+    pub objects: Vec<(Arc<dyn StorageOps>, StorageKey)>,
+    pub manager: Option<Arc<dyn TableManager>>,
     pub tickets: Vec<(TableId, String)>,
 }
 
@@ -110,9 +114,9 @@ pub(crate) struct Watch {
     in_flight: Arc<()>,
 }
 
-/// The role in a scratch name, or in the last one of a path.
+/// The role in a scratch name, or in the last one of a path, where a catalog may have added an ending.
 pub(crate) fn role(name: &str) -> Option<Role> {
-    name.rsplit('/').find_map(|segment| Role::of(segment.trim_start_matches(['_', '.'])))
+    name.rsplit(['/', '.', '-']).find_map(|part| Role::of(part.trim_start_matches('_')))
 }
 
 impl Watch {

@@ -183,13 +183,13 @@ watched! {
     }
 
     async fn upload(&self, key: &StorageKey) -> Result<Box<dyn Upload>> {
-        self.watch.log().keys.push(key.clone());
+        self.watch.log().objects.push((self.inner.clone(), key.clone()));
         let upload = self.watch.look("upload", key.as_str(), self.inner.upload(key)).await?;
         Ok(Box::new(Watched { inner: (upload, key.clone()), watch: self.watch.clone() }))
     }
 
     async fn copy(&self, from: &StorageKey, to: &StorageKey) -> Result<()> {
-        self.watch.log().keys.push(to.clone());
+        self.watch.log().objects.push((self.inner.clone(), to.clone()));
         let (inner, keys) = (self.inner.clone(), (from.clone(), to.clone()));
         self.watch.change("copy", to.as_str(), async move { inner.copy(&keys.0, &keys.1).await }).await
     }

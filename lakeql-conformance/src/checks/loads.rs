@@ -8,9 +8,10 @@ use lakeql_core::adapter::Replace;
 use lakeql_core::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Outcome, Records};
 
 use crate::data::Data;
+use crate::inventory::Inventory;
 use crate::kit::Tuning;
 use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::scene::{Inventory, Scene, done, refused};
+use crate::scene::{Scene, done, refused};
 
 pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
     let mut rng = scene.rng();

@@ -23,8 +23,9 @@ pub async fn awkward_partition_values_come_back(scene: &Scene) {
     scene.expect("places", &data).await;
 
     let into_the_table = scene.is_external() || scene.capabilities.files == FileSupport::Commits;
-    if let Some(files) = scene.kit.files.as_ref().filter(|_| into_the_table) {
-        let folder = files.tables.folder(&scene.schema.table("places")).expect("a table has a folder");
+    let manager = scene.watch.log().manager.clone();
+    if let Some(manager) = manager.filter(|_| into_the_table) {
+        let folder = manager.folder(&scene.schema.table("places")).expect("a table has a folder");
         let objects = scene.inventory().await.objects;
         assert!(!objects.is_empty() && objects.iter().all(|key| key.below(&folder).is_some()), "{objects:?}");
     }
