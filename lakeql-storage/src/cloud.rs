@@ -4,28 +4,61 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lakeql_core::{Error, Result};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredentialProvider};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
-use object_store::{ClientConfigKey, ObjectStore};
+use object_store::{ClientConfigKey, ClientOptions, ObjectStore};
 
-use crate::StorageOptions;
 use crate::failure::Failures;
 use crate::location::Cloud;
 use crate::options::{INSTANCE_CREDENTIALS_VARIABLE, is_true};
+use crate::{Credentials, StorageOptions};
 
 /// The client's own 30 seconds are too few for several parts on a slow line, or a large copy.
 const REQUEST_TIMEOUT: &str = "5m";
 
 pub(crate) fn connect(cloud: Cloud, bucket_url: &str, options: &StorageOptions) -> Result<Arc<dyn ObjectStore>> {
+    if let Some((provider, _)) = &options.provider
+        && !matches!(
+            (provider, cloud),
+            (Credentials::S3(_), Cloud::S3) | (Credentials::Azure(_), Cloud::Azure) | (Credentials::Gcs(_), Cloud::Gcs)
+        )
+    {
+        return Err(Error::config("the provider of credentials is for another cloud"));
+    }
     let built = match cloud {
         Cloud::S3 => s3(options)?.with_url(bucket_url).build().map(shared),
         Cloud::Azure => azure(options)?.with_url(bucket_url).build().map(shared),
         Cloud::Gcs => gcs(options)?.with_url(bucket_url).build().map(shared),
     };
-    built.map_err(|error| Error::config(Failures::new(options).blank(&error.to_string())))
+    built.map_err(|error| unusable(options, &error))
+}
+
+pub(crate) fn aws_credentials(options: &StorageOptions) -> Result<(AwsCredentialProvider, Option<String>)> {
+    let builder = s3(&StorageOptions { provider: None, ..options.clone() })?.with_bucket_name("unused");
+    let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+    Ok((builder.build().map_err(|error| unusable(options, &error))?.credentials().clone(), region))
+}
+
+fn unusable(options: &StorageOptions, error: &object_store::Error) -> Error {
+    Error::config(Failures::new(options).blank(&error.to_string()))
+}
+
+/// The client's default settings, less the system's certificates, which take longer to read than a small write.
+#[derive(Debug)]
+struct WithoutTls;
+
+impl HttpConnector for WithoutTls {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        let builder = reqwest::Client::builder().use_rustls_tls().tls_built_in_root_certs(false);
+        let builder = builder.connect_timeout(Duration::from_secs(5)).timeout(Duration::from_secs(300));
+        let client = builder.no_gzip().no_brotli().no_zstd().no_deflate().build();
+        client.map(HttpClient::new).map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })
+    }
 }
 
 fn shared(store: impl ObjectStore) -> Arc<dyn ObjectStore> {
@@ -42,6 +75,11 @@ fn s3(options: &StorageOptions) -> Result<AmazonS3Builder> {
         // The environment's session token belongs to the environment's key.
         settings.values.remove(&Key::Token);
     }
+    let mut builder = AmazonS3Builder::new();
+    if let Some((Credentials::S3(provider), _)) = &options.provider {
+        builder = builder.with_credentials(provider.clone());
+        settings.values.retain(|key, _| !matches!(key, Key::AccessKeyId | Key::SecretAccessKey | Key::SkipSignature));
+    }
     match (settings.get(&Key::AccessKeyId), settings.get(&Key::SecretAccessKey)) {
         (Some(_), Some(_)) => {}
         (Some(_), None) => return Err(Error::auth("an S3 access key has no secret; set AWS_SECRET_ACCESS_KEY")),
@@ -57,11 +95,16 @@ fn s3(options: &StorageOptions) -> Result<AmazonS3Builder> {
     if settings.uses_tls(&endpoint, "AWS")? {
         // TLS guards the body already; hashing it for the signature would cost a second pass.
         settings.values.entry(Key::UnsignedPayload).or_insert(Value::built_in("true"));
+    } else if !settings.values.iter().any(|(key, value)| {
+        // A role is assumed over TLS.
+        matches!(key, Key::Client(_) | Key::RoleArn) && *key != settings.allow_http && !value.name.is_empty()
+    }) {
+        builder = builder.with_http_connector(WithoutTls);
     }
     if let Some(region) = settings.values.remove(&Key::DefaultRegion) {
         settings.values.entry(Key::Region).or_insert(region);
     }
-    Ok(settings.apply(AmazonS3Builder::new(), |builder, key, value| builder.with_config(key, value)))
+    Ok(settings.apply(builder, |builder, key, value| builder.with_config(key, value)))
 }
 
 fn azure(options: &StorageOptions) -> Result<MicrosoftAzureBuilder> {
@@ -88,7 +131,11 @@ fn azure(options: &StorageOptions) -> Result<MicrosoftAzureBuilder> {
     )?;
     settings.check_header_values(&[Key::Token, Key::AccountName])?;
     settings.uses_tls(&Key::Endpoint, "AZURE")?;
-    Ok(settings.apply(MicrosoftAzureBuilder::new(), |builder, key, value| builder.with_config(key, value)))
+    let builder = match &options.provider {
+        Some((Credentials::Azure(provider), _)) => MicrosoftAzureBuilder::new().with_credentials(provider.clone()),
+        _ => MicrosoftAzureBuilder::new(),
+    };
+    Ok(settings.apply(builder, |builder, key, value| builder.with_config(key, value)))
 }
 
 fn gcs(options: &StorageOptions) -> Result<GoogleCloudStorageBuilder> {
@@ -107,12 +154,16 @@ fn gcs(options: &StorageOptions) -> Result<GoogleCloudStorageBuilder> {
         "GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_SERVICE_ACCOUNT_KEY",
     )?;
     settings.uses_tls(&Key::BaseUrl, "GOOGLE")?;
-    Ok(settings.apply(GoogleCloudStorageBuilder::new(), |builder, key, value| builder.with_config(key, value)))
+    let builder = match &options.provider {
+        Some((Credentials::Gcs(provider), _)) => GoogleCloudStorageBuilder::new().with_credentials(provider.clone()),
+        _ => GoogleCloudStorageBuilder::new(),
+    };
+    Ok(settings.apply(builder, |builder, key, value| builder.with_config(key, value)))
 }
 
 /// Without credentials, every client would turn to the cloud's metadata address.
 fn require_credentials(found: bool, options: &StorageOptions, variables: &str) -> Result<()> {
-    if found || options.instance_credentials {
+    if found || options.instance_credentials || options.provider.is_some() {
         return Ok(());
     }
     Err(Error::auth(format!(

@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use lakeql_core::{Error, ErrorKind};
 use object_store::client::{HttpError, HttpErrorKind};
@@ -14,16 +14,40 @@ use crate::options::Setting;
 /// Blanking a shorter value would garble the message, and give the value away by doing so.
 const SHORTEST_SECRET: usize = 6;
 
-/// Words errors, blanking any credential that a server or a parser has echoed.
+/// The credentials to blank in messages, in case a server or a parser echoes one. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub struct Secrets(Arc<Mutex<Vec<SecretString>>>);
+
+impl Secrets {
+    /// Blanks this too, from now on.
+    pub fn add(&self, secret: &str) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if secret.len() >= SHORTEST_SECRET && !all.iter().any(|known| known.expose_secret() == secret) {
+            all.push(secret.into());
+            // One may hold another.
+            all.sort_by_key(|known| std::cmp::Reverse(known.expose_secret().len()));
+        }
+    }
+
+    /// A message without these secrets or control characters.
+    pub fn blank(&self, message: &str) -> String {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let blanked = all.iter().fold(message.to_owned(), |text, secret| text.replace(secret.expose_secret(), "***"));
+        blanked.replace(char::is_control, " ")
+    }
+}
+
+/// Words errors, without secrets.
 #[derive(Clone)]
 pub(crate) struct Failures {
-    secrets: Arc<[SecretString]>,
+    secrets: Secrets,
 }
 
 impl Failures {
     pub fn new(options: &StorageOptions) -> Self {
-        let secrets = options.settings().iter().flat_map(Setting::secrets);
-        Self { secrets: secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).map(SecretString::from).collect() }
+        let secrets = options.provider.as_ref().map(|(_, secrets)| secrets.clone()).unwrap_or_default();
+        options.settings().iter().flat_map(Setting::secrets).for_each(|secret| secrets.add(secret));
+        Self { secrets }
     }
 
     /// `action` completes "cannot …".
@@ -46,8 +70,6 @@ impl Failures {
     }
 
     pub fn blank(&self, message: &str) -> String {
-        let blanked =
-            self.secrets.iter().fold(message.to_owned(), |text, secret| text.replace(secret.expose_secret(), "***"));
-        blanked.replace(char::is_control, " ")
+        self.secrets.blank(message)
     }
 }

@@ -26,6 +26,7 @@ mod upload;
 
 pub use object_store;
 
-pub use crate::options::StorageOptions;
+pub use crate::failure::Secrets;
+pub use crate::options::{Credentials, StorageOptions};
 pub use crate::parquet::ParquetSerializer;
 pub use crate::storage::Storage;

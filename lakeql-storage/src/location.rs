@@ -90,6 +90,7 @@ impl Location {
         }
         let url = Url::from_directory_path(&folder).map_err(|()| unusable(&"it has no URL"))?;
         let prefix = Path::from_url_path(url.path()).map_err(|error| unusable(&error))?;
-        Ok(Self { backend: Backend::Folder(folder), spelled: format!("file:///{prefix}"), url, prefix })
+        let spelled = if prefix.as_ref().is_empty() { "file://".into() } else { format!("file:///{prefix}") };
+        Ok(Self { backend: Backend::Folder(folder), spelled, url, prefix })
     }
 }

@@ -2,16 +2,35 @@
 
 use std::fmt;
 
+use lakeql_core::Result;
+use object_store::aws::AwsCredentialProvider;
+use object_store::azure::AzureCredentialProvider;
+use object_store::gcp::GcpCredentialProvider;
 use secrecy::{ExposeSecret, SecretString};
+
+use crate::Secrets;
+
+/// Gives a store its credentials for each request, and so can renew them.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Credentials {
+    /// For S3.
+    S3(AwsCredentialProvider),
+    /// For Azure.
+    Azure(AzureCredentialProvider),
+    /// For GCS.
+    Gcs(GcpCredentialProvider),
+}
 
 /// Credentials and settings for [`Storage::open`](crate::Storage::open). `Debug` shows their
 /// names and no value.
 #[derive(Clone, Default)]
 pub struct StorageOptions {
     /// From weakest to strongest.
-    settings: Vec<Setting>,
+    pub(crate) settings: Vec<Setting>,
     pub(crate) instance_credentials: bool,
     pub(crate) reads_environment: bool,
+    pub(crate) provider: Option<(Credentials, Secrets)>,
 }
 
 #[derive(Clone)]
@@ -67,6 +86,18 @@ impl StorageOptions {
     pub fn instance_credentials(mut self, allow: bool) -> Self {
         self.instance_credentials = allow;
         self
+    }
+
+    /// Takes credentials from a provider, whatever others are set. It must add each that it gives to `secrets`.
+    #[must_use]
+    pub fn credentials(mut self, provider: Credentials, secrets: Secrets) -> Self {
+        self.provider = Some((provider, secrets));
+        self
+    }
+
+    /// The credentials and the region that S3 would get, for signing requests to another AWS service.
+    pub fn aws_credentials(&self) -> Result<(AwsCredentialProvider, Option<String>)> {
+        crate::cloud::aws_credentials(self)
     }
 
     pub(crate) fn settings(&self) -> &[Setting] {
