@@ -59,8 +59,8 @@ pub trait Catalog: Send + Sync {
 
     /// The storage that holds a URL of this table, such as its location or a manifest's path, and the URL's key there.
     ///
-    /// The storage's base is the root of the bucket or file system, and its [`url`](StorageOps::url) spells keys
-    /// as `url` is spelled. It renews its own credentials. This sends no request, and is cheap to repeat.
+    /// The storage's base is the bucket or a local folder, and its [`url`](StorageOps::url) spells keys as `url` is
+    /// spelled, or with `file:///` if local. It renews its own credentials. This sends nothing, and is cheap to repeat.
     fn storage(&self, table: &LoadedTable, url: &str) -> Result<(Arc<dyn StorageOps>, StorageKey)>;
 }
 
@@ -86,7 +86,7 @@ impl LoadedTable {
 }
 
 /// Settings and credentials for the URLs that start with a prefix. Those of a longer prefix win.
-#[derive(Debug, Clone, serde::Deserialize)]
+#[derive(Debug, Clone)]
 pub struct StorageAccess {
     /// The start of the URLs; empty for all.
     pub prefix: String,
