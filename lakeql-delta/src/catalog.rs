@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::adapter::StorageKey;
+use lakeql_core::adapter::{StorageKey, blocking};
 use lakeql_core::{Error, Ident, Result, SchemaId, StorageOps, TableId, TableName};
 use lakeql_storage::Storage;
 
@@ -118,7 +118,7 @@ pub(crate) async fn tables(
 pub(crate) async fn create_schema(storage: &Storage, schema: &SchemaId) -> Result<()> {
     let key = schema_folder(storage, schema)?;
     let Some(folder) = storage.local_folder().map(|base| base.join(key.as_str())) else { return Ok(()) };
-    let created = tokio::task::spawn_blocking(move || {
+    let created = blocking(move || -> std::io::Result<()> {
         let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(&folder)?;
         for parent in folder.ancestors().skip(1).take(missing) {
@@ -127,8 +127,8 @@ pub(crate) async fn create_schema(storage: &Storage, schema: &SchemaId) -> Resul
         }
         Ok(())
     });
-    let created = created.await.unwrap_or_else(|error| Err(std::io::Error::other(error)));
-    created.map_err(|error| Error::storage(format!("cannot create {}: {error}", storage.url(&key))))
+    let failed = |error| Error::storage(format!("cannot create {}: {error}", storage.url(&key))).with_source(error);
+    created.await?.map_err(failed)
 }
 
 #[cfg(test)]

@@ -28,5 +28,5 @@ pub use object_store;
 
 pub use crate::failure::Secrets;
 pub use crate::options::{Credentials, StorageOptions};
-pub use crate::parquet::ParquetSerializer;
+pub use crate::parquet::{Codec, ParquetSerializer};
 pub use crate::storage::Storage;

@@ -5,6 +5,8 @@
 
 mod capabilities;
 mod commit;
+mod data_file;
+mod layout;
 mod packer;
 mod serializer;
 mod source;
@@ -15,12 +17,14 @@ mod writer;
 
 pub use self::capabilities::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};
 pub use self::commit::{Change, Commit, Effect, LoadMark, PartitionSlice, WhenMatched};
+pub use self::data_file::{ColumnStatistics, DataFile, FileStatistics, partition_text};
+pub use self::layout::{batch_bytes, by_column, expand, expanded_type};
 pub use self::packer::{Packer, Payload, PayloadBody};
-pub use self::serializer::{FileFormat, Serializer, batch_bytes};
+pub use self::serializer::{FileFormat, Serialized, Serializer};
 pub use self::source::{DataSource, SqlOutput};
 pub(crate) use self::statement::staged_columns;
 pub use self::statement::{KeyCheck, Origin, Pick, ROW_NUMBER, Rows, Statement, View};
-pub use self::storage::{DataFile, Listing, StorageKey, StorageOps, StoredObject, Upload};
+pub use self::storage::{Listing, StorageKey, StorageOps, StoredObject, Upload};
 pub use self::table_manager::{ExternalTable, TableManager};
 pub use self::writer::{AddsColumns, LoadIds, Merges, Renames, Ticket, Tickets, Views, Writer, Writes};
 pub use crate::model::scratch;

@@ -1,10 +1,11 @@
 //! Turning records into the bytes of one file format.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
+use super::FileStatistics;
 use crate::Result;
 
 /// A file format.
@@ -14,6 +15,22 @@ pub struct FileFormat {
     pub name: &'static str,
     /// Its file ending, without the dot.
     pub extension: &'static str,
+}
+
+/// The next part of a file. A serializer that has no statistics makes each from its [`Bytes`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Serialized {
+    /// The file's next bytes.
+    pub bytes: Bytes,
+    /// With the last part, the statistics of the whole file.
+    pub statistics: Option<FileStatistics>,
+}
+
+impl From<Bytes> for Serialized {
+    fn from(bytes: Bytes) -> Self {
+        Self { bytes, statistics: None }
+    }
 }
 
 /// Writes conformed batches as files of one format.
@@ -32,31 +49,11 @@ pub trait Serializer: Send + Sync {
     }
 
     /// Encodes batches as one file, off the async runtime, giving bytes as they are ready.
+    ///
+    /// Names, nullability and metadata are the schema's, at every depth. The batches match it by position.
     fn serialize(
         &self,
         schema: SchemaRef,
         batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> BoxStream<'static, Result<Bytes>>;
-}
-
-/// About how many bytes a conformed batch's values take. Unlike Arrow's own measures, it counts
-/// only what lies within a slice, at every depth.
-pub fn batch_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| value_bytes(column)).sum()
-}
-
-fn value_bytes(array: &dyn Array) -> usize {
-    let span = |offsets: &[i32]| (offsets[offsets.len() - 1] - offsets[0]) as usize;
-    let items = |offsets: &[i32], items: &dyn Array| value_bytes(&items.slice(offsets[0] as usize, span(offsets)));
-    let (each, rest) = match array.data_type() {
-        DataType::Utf8 => (4, span(array.as_string::<i32>().offsets())),
-        DataType::Binary => (4, span(array.as_binary::<i32>().offsets())),
-        DataType::Dictionary(..) => (4, value_bytes(array.as_any_dictionary().values())),
-        DataType::FixedSizeBinary(width) => (*width as usize, 0),
-        DataType::List(_) => (4, items(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())),
-        DataType::Map(..) => (4, items(array.as_map().offsets(), array.as_map().entries())),
-        DataType::Struct(_) => (0, array.as_struct().columns().iter().map(|field| value_bytes(field)).sum()),
-        other => (other.primitive_width().unwrap_or(1), 0),
-    };
-    each * array.len() + rest
+    ) -> BoxStream<'static, Result<Serialized>>;
 }

@@ -134,17 +134,3 @@ pub trait Upload: Send {
     /// Discards what was written.
     async fn abort(self: Box<Self>) -> Result<()>;
 }
-
-/// A file of rows that a write uploaded.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct DataFile {
-    /// Where it is.
-    pub key: StorageKey,
-    /// Its value in each partition column, in order, as text or NULL. Those columns are not in the file.
-    pub partition: Vec<Option<String>>,
-    /// How many rows it holds.
-    pub rows: u64,
-    /// Its size in bytes.
-    pub size: u64,
-}

@@ -9,6 +9,7 @@ use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Decimal64Type, Field, FieldRef, Int32Type, Schema, SchemaRef};
 
 use super::cast::all_pass;
+use crate::adapter::expand;
 use crate::{ColumnType, Result};
 
 /// Longer texts are not kept in a dictionary, so that rows never stand for far more bytes than they hold.
@@ -51,15 +52,6 @@ fn pays(array: &ArrayRef) -> bool {
     4 * texts.len() + texts.value_data().len() <= 4 * array.len()
         && texts.null_count() == 0
         && texts.offsets().windows(2).all(|ends| ends[1] - ends[0] <= LONGEST_TEXT)
-}
-
-/// A conformed array in its column's own layout.
-pub(crate) fn expand(array: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match *array.data_type() {
-        DataType::Dictionary(..) => cast(array, &DataType::Utf8)?,
-        DataType::Decimal64(precision, scale) => cast(array, &DataType::Decimal128(precision, scale))?,
-        _ => array.clone(),
-    })
 }
 
 /// Some rows of a conformed array, without a dictionary that has grown larger than they are.

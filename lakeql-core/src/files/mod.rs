@@ -2,6 +2,7 @@
 
 mod folder;
 mod partitions;
+mod spill;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -10,10 +11,12 @@ mod writer;
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use self::folder::Partition;
+pub use self::spill::{SpillFile, Spilled};
+use self::split::{Keys, Partition, Splitter};
 use self::writer::Writer;
 use crate::adapter::{Batches, DataFile, Serializer, StorageKey, StorageOps, Upload};
 use crate::{Error, Progress, Result};
@@ -25,7 +28,10 @@ pub struct FileWriter {
     serializer: Arc<dyn Serializer>,
     folder: StorageKey,
     stem: String,
+    keys: Option<Keys>,
+    /// The keys that name folders, and are left out of the files.
     partition_columns: Vec<usize>,
+    keeps_statistics: bool,
     progress: Progress,
     limits: Limits,
 }
@@ -58,7 +64,9 @@ impl FileWriter {
             serializer,
             folder,
             stem,
+            keys: None,
             partition_columns: Vec::new(),
+            keeps_statistics: true,
             progress: Progress::default(),
             limits: LIMITS,
         }
@@ -67,7 +75,35 @@ impl FileWriter {
     /// Makes a folder for each value of the columns at these positions, and leaves those out of the files.
     #[must_use]
     pub fn partition_columns(self, partition_columns: Vec<usize>) -> Self {
-        Self { partition_columns, ..self }
+        if partition_columns.is_empty() {
+            return Self { keys: None, partition_columns, ..self };
+        }
+        let positions = partition_columns.clone();
+        let writer = self.partition_by(move |batch| Ok(batch.project(&positions)?.into_parts().1));
+        Self { partition_columns, ..writer }
+    }
+
+    /// Gives each file the rows of one partition, with all of their columns, and makes no folders.
+    ///
+    /// `keys` runs off the async runtime, and gives an array for each part of the key, with a row for each of the
+    /// batch's. A part has the type of any conformed column but a list, map or struct. Both the batch and the keys
+    /// may have a denser layout, which [`expand`](crate::adapter::expand) undoes. Floats are compared by their bits.
+    #[must_use]
+    pub fn partition_by(self, keys: impl Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Send + Sync + 'static) -> Self {
+        Self { keys: Some(Arc::new(keys)), partition_columns: Vec::new(), ..self }
+    }
+
+    /// Ends a file once this much of it has been uploaded: 256 MiB unless set. It grows by what the serializer
+    /// still holds then.
+    #[must_use]
+    pub fn file_bytes(self, file_bytes: u64) -> Self {
+        Self { limits: Limits { file_bytes, ..self.limits }, ..self }
+    }
+
+    /// Leaves [`DataFile::statistics`] empty, which saves about half a kilobyte for each column of each file.
+    #[must_use]
+    pub fn without_statistics(self) -> Self {
+        Self { keeps_statistics: false, ..self }
     }
 
     /// Counts the uploaded bytes here.
@@ -78,6 +114,8 @@ impl FileWriter {
 
     /// Uploads the batches as finished files; none if there are no rows. After an error or a
     /// cancellation, no upload is open and no file of this call is left.
+    ///
+    /// The files get the names, nullability and field ids of `schema`, which the batches match by position.
     pub async fn write(&self, schema: SchemaRef, batches: Batches) -> Result<Vec<DataFile>> {
         let stored: Vec<_> = (0..schema.fields().len()).filter(|at| !self.partition_columns.contains(at)).collect();
         if stored.is_empty() {
@@ -85,11 +123,14 @@ impl FileWriter {
         }
         let mut writer = Writer::new(self, schema.project(&stored)?.into());
         let batches = with_rows(batches);
-        let written = if self.partition_columns.is_empty() {
-            write_whole(&mut writer, batches).await
-        } else {
-            let splitter = split::Splitter::new(self.partition_columns.clone(), stored, self.limits.partitions);
-            partitions::write(&mut writer, splitter, batches, self.limits).await
+        let written = match self.keys.clone() {
+            None => write_whole(&mut writer, batches).await,
+            Some(keys) => {
+                let names = schema.project(&self.partition_columns)?;
+                let folders = names.fields().iter().map(|field| field.name().into()).collect();
+                let splitter = Splitter::new(keys, folders, stored, self.limits.partitions);
+                partitions::write(&mut writer, splitter, batches, self.limits).await
+            }
         };
         writer.end(written).await
     }

@@ -1,19 +1,33 @@
 //! Sorting rows into their partitions.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, take};
+use arrow::compute::{SortOptions, take, take_arrays};
+use arrow::datatypes::{DataType, TimeUnit};
+use arrow::row::{RowConverter, SortField};
 
-use super::folder::{self, Partition};
+use super::folder;
+use crate::adapter::{by_column, expand, expanded_type};
 use crate::conform::compact;
 use crate::conform::fingerprint::key_hashes;
-use crate::{Error, Result};
+use crate::{Error, Ident, Result};
 
 /// A batch whose partitions have this many rows each is split by itself, while it is in the cache.
 const LARGE_PIECE_ROWS: usize = 512;
 
-/// Rows of one partition, without the partition columns.
+/// Gives a batch's partition keys.
+pub(super) type Keys = Arc<dyn Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Send + Sync>;
+
+#[derive(Default)]
+pub(super) struct Partition {
+    pub values: Vec<ArrayRef>,
+    /// Empty, or ending in `/`.
+    pub folder: String,
+}
+
+/// Rows of one partition, with the columns that its files hold.
 pub(super) struct Piece {
     /// Its position in [`Splitter::partitions`].
     pub partition: usize,
@@ -21,17 +35,19 @@ pub(super) struct Piece {
 }
 
 pub(super) struct Splitter {
-    key_columns: Vec<usize>,
+    keys: Keys,
+    /// The name of each key, if the keys name folders.
+    folders: Vec<Ident>,
     stored_columns: Vec<usize>,
     most_partitions: usize,
-    positions: HashMap<Vec<Option<String>>, usize>,
+    positions: HashMap<Vec<u8>, usize>,
     /// In the order they were first seen.
     pub partitions: Vec<Partition>,
 }
 
 impl Splitter {
-    pub fn new(key_columns: Vec<usize>, stored_columns: Vec<usize>, most_partitions: usize) -> Self {
-        Self { key_columns, stored_columns, most_partitions, positions: HashMap::new(), partitions: Vec::new() }
+    pub fn new(keys: Keys, folders: Vec<Ident>, stored_columns: Vec<usize>, most_partitions: usize) -> Self {
+        Self { keys, folders, stored_columns, most_partitions, positions: HashMap::new(), partitions: Vec::new() }
     }
 
     /// Batches with few rows to a partition are split together, into one piece for each partition.
@@ -39,9 +55,8 @@ impl Splitter {
         let (mut pieces, mut mixed, mut mixed_rows) = (Vec::new(), Vec::new(), 0);
         let mut members = BTreeMap::<usize, Vec<u32>>::new();
         for batch in batches {
-            let (keys, rows) = (batch.project(&self.key_columns)?, batch.project(&self.stored_columns)?);
-            let groups = group(&keys)?.into_iter().map(|group| Ok((self.position(&keys, group[0] as usize)?, group)));
-            let groups = groups.collect::<Result<Vec<_>>>()?;
+            let groups = self.group(&(self.keys)(&batch)?, batch.num_rows())?;
+            let rows = batch.project(&self.stored_columns)?;
             if let [(partition, _)] = groups[..] {
                 pieces.push(Piece { partition, rows });
             } else if groups.len() * LARGE_PIECE_ROWS <= rows.num_rows() {
@@ -58,11 +73,23 @@ impl Splitter {
         Ok(pieces)
     }
 
-    fn position(&mut self, keys: &RecordBatch, row: usize) -> Result<usize> {
-        let values = folder::values(keys, row)?;
-        if let Some(&position) = self.positions.get(&values) {
-            return Ok(position);
-        }
+    /// The rows of each partition. A key is looked up once a batch and not once a row.
+    fn group(&mut self, keys: &[ArrayRef], rows: usize) -> Result<Vec<(usize, Vec<u32>)>> {
+        keys.iter().try_for_each(|key| check_key(key, rows))?;
+        let groups = equal_rows(keys, rows)?;
+        let firsts = UInt32Array::from_iter_values(groups.iter().map(|group| group[0]));
+        let keys = take_arrays(keys, &firsts, None)?.iter().map(expand).collect::<Result<Vec<_>>>()?;
+        let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
+        let encoded = RowConverter::new(fields)?.convert_columns(&keys)?;
+        let place = |(at, group)| {
+            let id = if keys.is_empty() { &[] } else { encoded.row(at).data() };
+            let known = self.positions.get(id).copied();
+            Ok((known.map_or_else(|| self.add(id, &keys, at), Ok)?, group))
+        };
+        groups.into_iter().enumerate().map(place).collect()
+    }
+
+    fn add(&mut self, id: &[u8], keys: &[ArrayRef], row: usize) -> Result<usize> {
         if self.partitions.len() == self.most_partitions {
             return Err(Error::input(format!(
                 "the rows fall in more than {} partitions, the limit for one load; \
@@ -70,22 +97,31 @@ impl Splitter {
                 self.most_partitions
             )));
         }
-        self.partitions.push(Partition::new(keys, values.clone())?);
-        self.positions.insert(values, self.partitions.len() - 1);
+        // Copies, as a slice would keep all of the batch's keys in memory.
+        let values = take_arrays(keys, &UInt32Array::from(vec![row as u32]), None)?;
+        self.partitions.push(Partition { folder: folder::path(&self.folders, &values)?, values });
+        self.positions.insert(id.to_vec(), self.partitions.len() - 1);
         Ok(self.partitions.len() - 1)
+    }
+}
+
+fn check_key(key: &ArrayRef, rows: usize) -> Result<()> {
+    use DataType::*;
+    match expanded_type(key.data_type()) {
+        _ if key.len() != rows => Err(Error::config(format!("{rows} rows were given {} partition keys", key.len()))),
+        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Decimal128(..) => Ok(()),
+        Utf8 | Binary | FixedSizeBinary(_) | Date32 | Time64(_) => Ok(()),
+        Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _) => Ok(()),
+        other => Err(Error::unsupported(format!("rows cannot be partitioned by values of type {other}"))),
     }
 }
 
 /// A piece for each partition, of the rows that it names among all of `batches`.
 fn gather(batches: Vec<RecordBatch>, members: impl IntoIterator<Item = (usize, Vec<u32>)>) -> Result<Vec<Piece>> {
     let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(Vec::new()) };
-    let mut columns = vec![Vec::<ArrayRef>::new(); schema.fields().len()];
-    for batch in batches {
-        columns.iter_mut().zip(batch.columns()).for_each(|(arrays, array)| arrays.push(array.clone()));
-    }
     let mut pieces: Vec<_> = members.into_iter().map(|(at, rows)| (at, UInt32Array::from(rows), Vec::new())).collect();
     // A column at a time, which then stays in the cache, and is freed before the next.
-    for arrays in columns {
+    for arrays in by_column(batches) {
         let column = compact::join(arrays)?;
         for (_, rows, taken) in &mut pieces {
             taken.push(compact::trim(take(&column, rows, None)?)?);
@@ -97,11 +133,11 @@ fn gather(batches: Vec<RecordBatch>, members: impl IntoIterator<Item = (usize, V
     pieces.into_iter().map(piece).collect()
 }
 
-/// The rows of each distinct key, so that a key is spelled once a batch and not once a row.
-fn group(keys: &RecordBatch) -> Result<Vec<Vec<u32>>> {
+/// The rows of each distinct key.
+fn equal_rows(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<u32>>> {
     const FREE: u32 = u32::MAX;
-    let hashes = key_hashes(keys.columns(), keys.num_rows());
-    let comparators = keys.columns().iter().map(|column| make_comparator(column, column, SortOptions::default()));
+    let hashes = key_hashes(keys, rows);
+    let comparators = keys.iter().map(|column| make_comparator(column, column, SortOptions::default()));
     let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
     let same = |a: usize, b: usize| hashes[a] == hashes[b] && comparators.iter().all(|compare| compare(a, b).is_eq());
     let mut slots = vec![FREE; (2 * hashes.len()).next_power_of_two()];

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::ErrorKind;
-use crate::adapter::FileFormat;
+use crate::adapter::{FileFormat, Serialized, partition_text};
 use crate::mock::{MockSerializer, MockStorageOps};
 
 const SMALL: Limits = Limits { file_bytes: u64::MAX, round_bytes: 64 << 10, waiting_bytes: 64 << 10, partitions: 400 };
@@ -57,7 +57,7 @@ fn store(bucket: &Arc<Bucket>) -> FileWriter {
     serializer.expect_serialize().returning(|schema, batches| {
         assert_eq!(schema.fields().len(), 1);
         let ints = |batch: RecordBatch| batch.column(0).as_primitive::<Int64Type>().values().inner().to_vec().into();
-        batches.map_ok(ints).boxed()
+        batches.map_ok(ints).map_ok(|bytes: Bytes| Serialized::from(bytes)).boxed()
     });
     FileWriter::new(Arc::new(storage), Arc::new(serializer), StorageKey::parse("t").unwrap(), "load".into())
 }
@@ -99,10 +99,14 @@ async fn load_by(key: impl Fn(i64) -> i64, rows: i64) -> usize {
         let value = key(numbers[0]);
         assert!(numbers.iter().all(|&number| key(number) == value));
         assert!(file.key.as_str().starts_with(&format!("t/p={value}/load")), "{}", file.key);
-        assert_eq!(file.partition, [Some(value.to_string())]);
+        assert_eq!(spelled(&file), [Some(value.to_string())]);
         *counts.entry(value).or_default() += 1;
     }
     counts.into_values().max().unwrap_or(0)
+}
+
+fn spelled(file: &DataFile) -> Vec<Option<String>> {
+    file.partition.iter().map(|value| partition_text(value, "%F %T%.f").unwrap()).collect()
 }
 
 fn texts(values: &[Option<&str>]) -> ArrayRef {
@@ -138,7 +142,7 @@ async fn folders_are_escaped_as_hive_escapes_them() {
     for (file, numbers) in load(SMALL, &[("A:b", texts(&cases.map(|case| case.0)))], None).await.unwrap() {
         let (value, folder) = cases[numbers[0] as usize];
         assert!(file.key.as_str().starts_with(&format!("t/a%3Ab={folder}/load-")), "{}", file.key);
-        assert_eq!(file.partition, [value.map(String::from)]);
+        assert_eq!(spelled(&file), [value.map(String::from)]);
     }
 }
 
@@ -153,7 +157,7 @@ async fn typed_values_are_spelled_as_engines_parse_them() {
         ("z", Arc::new(TimestampMicrosecondArray::from(vec![0]).with_timezone("UTC"))),
     ];
     let expected = ["true", "0001-01-01", "-Infinity", "-0.050", "1970-01-01 00:00:00.000001", "1970-01-01 00:00:00"];
-    assert_eq!(load(SMALL, &keys, None).await.unwrap()[0].0.partition, expected.map(|text| Some(text.to_owned())));
+    assert_eq!(spelled(&load(SMALL, &keys, None).await.unwrap()[0].0), expected.map(|text| Some(text.to_owned())));
 }
 
 #[tokio::test]
@@ -164,6 +168,51 @@ async fn partitions_that_no_folder_can_hold_are_refused() {
     }
     let error = load(SMALL, &[("p", Arc::new(Int64Array::from_iter_values(0..401)))], None).await.unwrap_err();
     assert!(error.message().contains("more than 400 partitions"), "{error}");
+}
+
+/// Writes row numbers under the keys that `keys` makes of them, and gives each file with its row numbers.
+async fn load_computed(keys: fn(&Int64Array) -> Vec<ArrayRef>) -> Result<Vec<(DataFile, Int64Array)>> {
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..6000));
+    let (batch, bucket) = (RecordBatch::try_from_iter([("n", numbers)]).unwrap(), Arc::default());
+    let batches: Vec<_> = (0..6).map(|at| Ok(batch.slice(at * 1000, 1000))).collect();
+    let writer = FileWriter { limits: SMALL, ..store(&bucket) };
+    let writer = writer.partition_by(move |batch| Ok(keys(batch.column(0).as_primitive())));
+    let files = writer.write(batch.schema(), stream::iter(batches).boxed()).await?;
+    let objects = bucket.objects.lock().unwrap();
+    let numbers = |file: &DataFile| objects[&file.key].as_chunks().0.iter().copied().map(i64::from_ne_bytes).collect();
+    Ok(files.into_iter().map(|file| (file.clone(), numbers(&file))).collect())
+}
+
+#[tokio::test]
+async fn computed_keys_of_any_value_come_back_typed_and_name_no_folder() {
+    fn keys(numbers: &Int64Array) -> Vec<ArrayRef> {
+        let (each, long) = (|| numbers.values().iter().map(|&number| number as usize), "é".repeat(1000));
+        let texts = each().map(|n| [Some(""), None, Some(&*long), Some("__HIVE_DEFAULT_PARTITION__")][n % 4]);
+        // The layout changes from batch to batch.
+        let texts: ArrayRef = match numbers.value(0) {
+            1000 => Arc::new(DictionaryArray::<arrow::datatypes::Int32Type>::from_iter(texts)),
+            _ => Arc::new(StringArray::from_iter(texts)),
+        };
+        let floats = Float64Array::from_iter_values(each().map(|n| [0.0, -0.0, f64::NAN][n % 3]));
+        vec![texts, Arc::new(floats), Arc::new(BinaryArray::from_iter_values(each().map(|n| vec![0xFF; n % 5])))]
+    }
+    let files = load_computed(keys).await.unwrap();
+    assert_eq!(files.len(), 60);
+    for (file, numbers) in files {
+        assert_eq!(file.key.parent().as_str(), "t");
+        assert_eq!(file.partition, keys(&numbers.slice(0, 1)));
+        assert!(numbers.len() == 100 && numbers.values().iter().all(|n| n % 60 == numbers.value(0) % 60));
+    }
+}
+
+#[tokio::test]
+async fn no_keys_make_one_partition_and_unusable_keys_are_refused() {
+    let files = load_computed(|_| Vec::new()).await.unwrap();
+    assert_eq!((files.len(), files[0].0.rows, files[0].0.partition.len()), (1, 6000, 0));
+    let error = load_computed(|numbers| vec![Arc::new(numbers.slice(0, 1))]).await.unwrap_err();
+    assert!(error.message().ends_with("rows were given 1 partition keys"), "{error}");
+    let error = load_computed(|numbers| vec![Arc::new(UInt8Array::new_null(numbers.len()))]).await.unwrap_err();
+    assert!(error.message().ends_with("of type UInt8"), "{error}");
 }
 
 #[tokio::test]

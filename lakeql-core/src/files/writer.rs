@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::FileWriter;
-use super::folder::Partition;
-use crate::adapter::{Batches, DataFile, StorageKey, Upload, batch_bytes};
+use super::split::Partition;
+use crate::adapter::{Batches, DataFile, Serialized, StorageKey, Upload, batch_bytes};
 use crate::model::task::joined;
 use crate::{Error, Result};
 
@@ -154,15 +154,18 @@ pub(super) async fn upload(
     count_bytes: impl Fn(u64),
 ) -> Result<(DataFile, Box<dyn Upload>)> {
     let mut upload = files.storage.upload(&key).await?;
-    let (rows, mut size) = (Arc::new(AtomicU64::new(0)), 0);
+    let (rows, mut file) = (Arc::new(AtomicU64::new(0)), DataFile::new(key, 0, 0));
     let counted = rows.clone();
     let batches = batches.inspect_ok(move |batch| _ = counted.fetch_add(batch.num_rows() as u64, Relaxed));
     let mut encoded = files.serializer.serialize(schema, batches.boxed());
     let sent: Result<()> = async {
-        while let Some(bytes) = encoded.try_next().await? {
+        while let Some(Serialized { bytes, statistics }) = encoded.try_next().await? {
             let length = bytes.len() as u64;
             upload.write(bytes).await?;
-            size += length;
+            file.size += length;
+            if let Some(statistics) = statistics.filter(|_| files.keeps_statistics) {
+                file.statistics = statistics;
+            }
             count_bytes(length);
             files.progress.add_bytes(length);
         }
@@ -175,5 +178,5 @@ pub(super) async fn upload(
         }
         return Err(error);
     }
-    Ok((DataFile { key, partition: Vec::new(), rows: rows.load(Relaxed), size }, upload))
+    Ok((DataFile { rows: rows.load(Relaxed), ..file }, upload))
 }

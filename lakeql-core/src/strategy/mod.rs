@@ -12,7 +12,7 @@ pub(crate) mod insert_into;
 pub use self::insert_into::{InsertFrom, Staging, StagingTable};
 pub use crate::conform::cast::Caster;
 pub use crate::driver::{Fate, Job, Landing, Load, Settings, Staged, Steps, Strategy, Target, Task, Terms};
-pub use crate::files::FileWriter;
+pub use crate::files::{FileWriter, SpillFile, Spilled};
 pub use crate::recovery::Recovery;
 
 /// The builder methods for the [`Settings`] in a strategy's `settings` field.

@@ -1,14 +1,10 @@
 //! Rows that are read more than once: in memory while they are few, then in a temporary file.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use deltalake::datafusion::catalog::streaming::StreamingTable;
 use deltalake::datafusion::catalog::{MemTable, TableProvider};
 use deltalake::datafusion::error::DataFusionError;
@@ -16,7 +12,9 @@ use deltalake::datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use deltalake::datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use deltalake::datafusion::physical_plan::streaming::PartitionStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Error, Records, Result};
+use lakeql_core::adapter::blocking;
+use lakeql_core::strategy::{SpillFile, Spilled};
+use lakeql_core::{Records, Result};
 
 /// The most bytes of rows that a spool keeps in memory.
 const IN_MEMORY: usize = 32 << 20;
@@ -29,15 +27,12 @@ const HASH_ENTRY: usize = 24;
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ROWS: usize = 8192;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
 #[derive(Debug, Clone)]
 pub(crate) struct Spool {
     schema: SchemaRef,
     parts: Vec<Part>,
     held: usize,
-    /// It has no name, so it goes with the process, however that ends.
-    file: Option<Arc<Mutex<File>>>,
+    file: SpillFile,
 }
 
 #[derive(Debug, Clone)]
@@ -51,7 +46,7 @@ struct Part {
 #[derive(Debug, Clone)]
 enum Place {
     Held(RecordBatch),
-    Spilled { file: Arc<Mutex<File>>, start: u64, length: usize },
+    Spilled(Spilled),
 }
 
 impl Part {
@@ -71,7 +66,7 @@ impl Part {
 
 impl Spool {
     pub fn new(schema: SchemaRef) -> Self {
-        Self { schema, parts: Vec::new(), held: 0, file: None }
+        Self { schema, parts: Vec::new(), held: 0, file: SpillFile::default() }
     }
 
     pub async fn of(rows: Records) -> Result<Self> {
@@ -92,11 +87,8 @@ impl Spool {
                 parts.push(part);
                 continue;
             }
-            let file = match &self.file {
-                Some(file) => file.clone(),
-                None => self.file.insert(Arc::new(Mutex::new(tempfile::tempfile().map_err(failed)?))).clone(),
-            };
-            parts.extend(blocking(move || spill(&file, &batch, size)).await?);
+            let file = self.file.clone();
+            parts.extend(blocking(move || spill(&file, &batch, size)).await??);
         }
         let rows = parts.iter().map(|part| part.rows as u64).sum();
         self.parts.append(&mut parts);
@@ -136,7 +128,7 @@ impl Spool {
         let load = |part: Part| async move {
             match part.place {
                 Place::Held(batch) => Ok(batch),
-                Place::Spilled { file, start, length } => blocking(move || load(&file, start, length)).await,
+                Place::Spilled(spilled) => blocking(move || load(&spilled)).await?,
             }
         };
         Records::from_stream(self.schema.clone(), stream::iter(self.parts.clone()).map(load).buffered(2))
@@ -145,7 +137,7 @@ impl Spool {
     pub(super) fn provider(&self) -> Result<Arc<dyn TableProvider>, DataFusionError> {
         let held = self.parts.iter().map(|part| match &part.place {
             Place::Held(batch) => Some(batch.clone()),
-            Place::Spilled { .. } => None,
+            Place::Spilled(_) => None,
         });
         Ok(match held.collect() {
             Some(batches) => Arc::new(MemTable::try_new(self.schema.clone(), vec![batches])?),
@@ -165,45 +157,20 @@ impl PartitionStream for Spool {
     }
 }
 
-fn spill(file: &Arc<Mutex<File>>, batch: &RecordBatch, size: usize) -> Result<Vec<Part>, Failure> {
+fn spill(file: &SpillFile, batch: &RecordBatch, size: usize) -> Result<Vec<Part>> {
     let step = batch.num_rows().div_ceil(size.div_ceil(BATCH_BYTES).max(1)).clamp(1, BATCH_ROWS);
     let write = |offset: usize| {
-        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         let piece = batch.slice(offset, step.min(batch.num_rows() - offset));
-        writer.write(&piece)?;
-        let bytes = writer.into_inner()?;
-        let mut open = file.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = open.seek(SeekFrom::End(0))?;
-        open.write_all(&bytes)?;
-        Ok(Part { place: Place::Spilled { file: file.clone(), start, length: bytes.len() }, ..Part::new(&piece)? })
+        Ok(Part { place: Place::Spilled(file.write(&piece)?), ..Part::new(&piece)? })
     };
     (0..batch.num_rows()).step_by(step).map(write).collect()
 }
 
-fn load(file: &Mutex<File>, start: u64, length: usize) -> Result<RecordBatch, Failure> {
-    let mut bytes = vec![0; length];
-    let mut open = file.lock().unwrap_or_else(PoisonError::into_inner);
-    open.seek(SeekFrom::Start(start))?;
-    open.read_exact(&mut bytes)?;
-    drop(open);
-    let batch = StreamReader::try_new(bytes.as_slice(), None)?
-        .next()
-        .ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))??;
+fn load(spilled: &Spilled) -> Result<RecordBatch> {
+    let batch = spilled.read()?;
     // Decoded columns share one buffer, which DataFusion would count in full for each of them.
     let columns = batch.columns().iter().map(|column| {
         arrow::array::make_array(deltalake::datafusion::common::scalar::copy_array_data(&column.to_data()))
     });
     Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(failed)?.map_err(failed)
-}
-
-fn failed(error: impl std::fmt::Display) -> Error {
-    let folder = std::env::temp_dir();
-    Error::storage(format!(
-        "cannot keep staged rows in {}: {error}; set TMPDIR to a folder with room",
-        folder.display()
-    ))
 }

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::TimestampMicrosecondType;
-use arrow::util::display::array_value_to_string;
 use bytes::Bytes;
 use chrono::Utc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
-use lakeql_core::adapter::{DataFile, StorageKey};
+use lakeql_core::adapter::{DataFile, StorageKey, partition_text};
 use lakeql_core::{Column, ColumnType, Error, Result, StorageOps, TableDefinition};
 use lakeql_storage::Storage;
 use object_store::path::Path;
@@ -61,7 +59,7 @@ impl LiveFile {
         let values = self.file_constant_values.partition_values.as_ref();
         let value = |column: &Column| {
             let text = values.and_then(|values| values.get(column.name.as_str())?.as_deref());
-            text.filter(|text| !text.is_empty()).map(|text| partition_value(column, text)).transpose()
+            text.filter(|text| !text.is_empty()).map_or(Ok(None), |text| spell(column, &parse(column, text)?))
         };
         partition_columns(definition).map(value).collect()
     }
@@ -122,7 +120,7 @@ impl NewFile {
 }
 
 impl Log {
-    /// Reads each file's footer, which proves that it is there and whole, and checks it against the table's rules.
+    /// Checks that each file is there and whole, and keeps the table's rules.
     pub async fn inspect(&self, files: &[DataFile], definition: &TableDefinition) -> Result<Vec<NewFile>> {
         let inspections: Vec<_> = files.iter().map(|file| self.inspect_file(file, definition)).collect();
         stream::iter(inspections).buffered(REQUESTS_AT_ONCE).try_collect().await
@@ -131,22 +129,26 @@ impl Log {
     async fn inspect_file(&self, file: &DataFile, definition: &TableDefinition) -> Result<NewFile> {
         let misfit = |why: &str| Error::storage(format!("the staged file {} {why}", self.storage.url(&file.key)));
         let path = file.key.below(&self.folder).ok_or_else(|| misfit("is outside the table's folder"))?;
-        let mut reader = FileReader::new(&self.storage, &file.key, file.size)?;
-        let footer = reader.footer().await?;
-        let statistics = Statistics::of(&footer).map_err(|error| reader.failed(&error))?;
-        if statistics.num_records != file.rows || file.partition.len() != definition.partitioning.len() {
+        if !path.ends_with(".parquet") {
+            return Err(misfit("is not Parquet, which is all that a Delta table holds"));
+        }
+        let reader = FileReader::new(&self.storage, &file.key, file.size)?;
+        if reader.stored_size().await? != file.size || file.partition.len() != definition.partitioning.len() {
             return Err(misfit("is not what was uploaded"));
         }
         let mut values = BTreeMap::new();
         let mut partition = Vec::new();
-        for (column, text) in partition_columns(definition).zip(&file.partition) {
-            partition.push(text.as_deref().map(|text| partition_value(column, text)).transpose()?);
+        for (column, value) in partition_columns(definition).zip(&file.partition) {
+            partition.push(spell(column, value)?);
             values.insert(column.name.as_str(), partition.last().cloned().flatten());
         }
         for column in definition.columns.iter().filter(|column| !column.nullable) {
-            let has_null = match values.get(column.name.as_str()) {
-                Some(value) => value.is_none(),
-                None => reader.has_null(&footer, column.name.as_str()).await.map_err(|error| reader.failed(&error))?,
+            let name = column.name.as_str();
+            let counted = statistics::flat_columns(file).find(|it| it.0 == name).and_then(|it| it.1.nulls);
+            let has_null = match (values.get(name), counted) {
+                (Some(value), _) => value.is_none(),
+                (None, Some(nulls)) => nulls > 0,
+                (None, None) => reader.has_null(name).await.map_err(|error| reader.failed(&error))?,
             };
             if has_null {
                 let (name, table) = (&column.name, &self.id);
@@ -158,7 +160,7 @@ impl Log {
             "partitionValues": values,
             "size": file.size,
             "modificationTime": Utc::now().timestamp_millis(),
-            "stats": serde_json::to_string(&statistics).map_err(|error| self.malformed(error))?,
+            "stats": serde_json::to_string(&Statistics::of(file)).map_err(|error| self.malformed(error))?,
         });
         Ok(NewFile { partition, action })
     }
@@ -176,26 +178,18 @@ fn partition_columns(definition: &TableDefinition) -> impl Iterator<Item = &Colu
     definition.partitioning.iter().filter_map(|field| definition.column(&field.column))
 }
 
-/// A partition value in the protocol's spelling, from any writer's.
-fn partition_value(column: &Column, text: &str) -> Result<String> {
-    let refuse = |why: &str| Error::input(format!("the partition column {} cannot hold {text:?}: {why}", column.name));
-    if text.is_empty() {
-        return Err(refuse("Delta reads it as NULL; use NULL or another value"));
-    }
+/// A partition value, from any writer's spelling.
+fn parse(column: &Column, text: &str) -> Result<ArrayRef> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let value = cast_with_options(&StringArray::from(vec![text]), &column.ty.to_arrow(), &strict);
-    let value = value.map_err(|error| refuse(&error.to_string()))?;
-    Ok(match column.ty {
-        ColumnType::Timestamp(_) | ColumnType::ZonedTimestamp(_) => {
-            let time = value.as_primitive::<TimestampMicrosecondType>().value_as_datetime(0);
-            // Without its `Z`, Spark would read an instant in the zone of its session.
-            let is_zoned = matches!(column.ty, ColumnType::ZonedTimestamp(_));
-            let format = if is_zoned { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" };
-            time.ok_or_else(|| refuse("it is out of range"))?.format(format).to_string()
-        }
-        ColumnType::Float32 | ColumnType::Float64 => array_value_to_string(&value, 0)?.replace("inf", "Infinity"),
-        _ => array_value_to_string(&value, 0)?,
+    cast_with_options(&StringArray::from(vec![text]), &column.ty.to_arrow(), &strict).map_err(|error| {
+        Error::input(format!("the partition column {} cannot hold {text:?}: {error}", column.name)).with_source(error)
     })
+}
+
+fn spell(column: &Column, value: &ArrayRef) -> Result<Option<String>> {
+    // Without its `Z`, Spark would read an instant in the zone of its session.
+    let is_zoned = matches!(column.ty, ColumnType::ZonedTimestamp(_));
+    partition_text(value, if is_zoned { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" })
 }
 
 /// Reads a staged Parquet file.
@@ -217,13 +211,16 @@ impl FileReader {
         footer.map_err(|error| self.failed(&error))
     }
 
-    async fn has_null(&self, footer: &ArrowReaderMetadata, name: &str) -> Result<bool, ParquetError> {
+    async fn stored_size(&self) -> Result<u64> {
+        let found = self.storage.object_store().head(&self.path).await;
+        found.map(|object| object.size).map_err(|error| self.failed(&external(error)))
+    }
+
+    async fn has_null(&self, name: &str) -> Result<bool, ParquetError> {
+        let footer = ArrowReaderMetadata::load_async(&mut self.clone(), ArrowReaderOptions::new()).await?;
         let Ok(position) = footer.schema().index_of(name) else { return Ok(true) };
-        if let Some(nulls) = statistics::null_count(footer, name)? {
-            return Ok(nulls > 0);
-        }
         let column = ProjectionMask::roots(footer.parquet_schema(), [position]);
-        let reader = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer.clone());
+        let reader = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer);
         reader.with_projection(column).build()?.try_any(|batch| async move { batch.column(0).null_count() > 0 }).await
     }
 

@@ -92,7 +92,6 @@ impl Log {
             AsOf::Time(time) => history.iter().rfind(|it| it.time <= time).ok_or_else(|| {
                 Error::query(format!("{id} has no version as old as {time}; its oldest is of {}", oldest.time))
             }),
-            _ => Err(Error::unsupported(format!("the embedded lake cannot read a table as of {point:?}"))),
         }?;
         let table = self.load(Some(version.version as u64)).await?.ok_or_else(|| Error::missing_table(id))?;
         let present: std::collections::HashSet<_> = self.list(None).await?.into_iter().map(|it| it.location).collect();

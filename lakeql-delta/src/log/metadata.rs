@@ -208,7 +208,6 @@ fn property(name: &str, value: &PropertyValue) -> Result<String> {
         PropertyValue::Float(value) => value.to_string(),
         PropertyValue::Text(value) => value.clone(),
         PropertyValue::List(values) => values.join(","),
-        _ => return Err(Error::unsupported(format!("the table property {name} cannot be {value:?}"))),
     };
     let (valid, example) = match name {
         _ if !name.to_lowercase().starts_with("delta.") => return Ok(text),

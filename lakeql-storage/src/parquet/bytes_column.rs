@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::datatypes::Int32Type;
+use lakeql_core::adapter::expand;
 use parquet::basic::Encoding;
 use parquet::data_type::ByteArray;
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use twox_hash::XxHash3_64;
 
 use super::chunk::Chunk;
@@ -73,7 +73,7 @@ fn padded(end_of_buffer: &[u8]) -> [u8; SHORT] {
     head
 }
 
-/// A dictionary if at most half of the values differ; else the lengths, and then the bytes end to end.
+/// A dictionary if at most half of the values differ; else each after its length, or compactly, all lengths first.
 pub(super) fn encode(chunk: &mut Chunk) -> Result<()> {
     let given = std::mem::take(&mut chunk.values);
     let buffers: Vec<_> = given
@@ -95,17 +95,17 @@ pub(super) fn encode(chunk: &mut Chunk) -> Result<()> {
         bounds.record(chunk);
         return chunk.write_dictionary(&plain, dictionary.keys.len(), &dictionary.ids);
     }
-    let expand = |array: &ArrayRef| match array.data_type() {
-        DataType::Dictionary(..) => Ok(as_bytes(&cast(array, &DataType::Utf8)?)),
-        _ => Ok(as_bytes(array)),
-    };
-    let arrays = given.iter().map(expand).collect::<Result<Vec<_>>>()?;
+    let arrays = given.iter().map(|array| expand(array).map(|array| as_bytes(&array)));
+    let arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|error| ParquetError::External(error.into()))?;
     for array in &arrays {
         for ends in array.value_offsets().windows(2) {
             bounds.add(key_between(ends, array.value_data()));
         }
     }
     bounds.record(chunk);
+    if !chunk.style.compact {
+        return chunk.write_pages(Encoding::PLAIN, |span, out| parts(&arrays, span).for_each(|part| plain(part, out)));
+    }
     chunk.write_pages(Encoding::DELTA_LENGTH_BYTE_ARRAY, |span, out| {
         let mut lengths = Vec::with_capacity(span.len());
         for (offsets, _) in parts(&arrays, span.clone()) {
@@ -116,6 +116,25 @@ pub(super) fn encode(chunk: &mut Chunk) -> Result<()> {
             out.extend_from_slice(&bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize]);
         }
     })
+}
+
+/// Adds each value after its length.
+fn plain((offsets, bytes): (&[i32], &[u8]), out: &mut Vec<u8>) {
+    /// A copy of a fixed size needs no call, and the next value overwrites its excess.
+    const STRIDE: usize = 64;
+    let mut at = out.len();
+    let end = at + 4 * (offsets.len() - 1) + (offsets[offsets.len() - 1] - offsets[0]) as usize;
+    out.resize(end + STRIDE, 0);
+    for ends in offsets.windows(2) {
+        let (from_start, length) = (&bytes[ends[0] as usize..], (ends[1] - ends[0]) as usize);
+        out[at..][..4].copy_from_slice(&(length as u32).to_le_bytes());
+        match from_start.first_chunk::<STRIDE>() {
+            Some(stride) if length <= STRIDE => out[at + 4..][..STRIDE].copy_from_slice(stride),
+            _ => out[at + 4..][..length].copy_from_slice(&from_start[..length]),
+        }
+        at += 4 + length;
+    }
+    out.truncate(end);
 }
 
 fn as_bytes(array: &ArrayRef) -> BinaryArray {

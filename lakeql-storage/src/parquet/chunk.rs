@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use bytes::Bytes;
 use lakeql_core::adapter::batch_bytes;
-use parquet::basic::{Compression, Encoding, EncodingMask, PageType, ZstdLevel};
+use parquet::basic::{Encoding, EncodingMask, PageType};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -17,19 +17,35 @@ use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use super::levels::{Leaf, Levels};
-use super::pack;
+use super::{Codec, pack};
 
-/// Level 3 costs half as much again, and saves less than the encodings here do.
-pub(super) const ZSTD_LEVEL: i32 = 1;
 /// About the Arrow bytes in a page.
 const PAGE_BYTES: usize = 1 << 20;
 
+/// How pages are written.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Style {
+    pub codec: Codec,
+    /// Whether the two delta encodings may be used.
+    pub compact: bool,
+}
+
+/// A finished chunk.
+pub(super) struct Encoded {
+    pub bytes: Bytes,
+    pub closed: ColumnCloseResult,
+    pub nans: u64,
+}
+
 pub(super) struct Chunk {
+    pub style: Style,
     descriptor: ColumnDescPtr,
     /// The values that are not NULL.
     pub values: Vec<ArrayRef>,
     /// How many those are.
     pub count: usize,
+    /// How many of them are NaN.
+    pub nans: u64,
     levels: Levels,
     page_slots: usize,
     pages: Vec<CompressedPage>,
@@ -37,13 +53,13 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub fn new(descriptor: ColumnDescPtr, Leaf { values, levels }: Leaf) -> Result<Self> {
+    pub fn new(descriptor: ColumnDescPtr, Leaf { values, levels }: Leaf, style: Style) -> Result<Self> {
         let (count, mut bytes) = (values.iter().map(|array| array.len()).sum(), levels.slots());
         for array in &values {
             bytes += batch_bytes(&RecordBatch::try_from_iter([("", array.clone())])?);
         }
         let page_slots = levels.slots().div_ceil(bytes.div_ceil(PAGE_BYTES));
-        Ok(Self { descriptor, values, count, levels, page_slots, pages: Vec::new(), statistics: None })
+        Ok(Self { style, descriptor, values, count, nans: 0, levels, page_slots, pages: Vec::new(), statistics: None })
     }
 
     /// The bytes of one plainly encoded value of a fixed width.
@@ -69,7 +85,8 @@ impl Chunk {
     /// Writes a dictionary of `entries` plainly encoded values, and pages of `ids` into it.
     pub fn write_dictionary(&mut self, plain: &[u8], entries: usize, ids: &[u32]) -> Result<()> {
         let (num_values, encoding) = (entries as u32, Encoding::PLAIN);
-        let page = Page::DictionaryPage { buf: compress(plain)?, num_values, encoding, is_sorted: false };
+        let page =
+            Page::DictionaryPage { buf: self.style.codec.compress(plain)?, num_values, encoding, is_sorted: false };
         self.pages.push(CompressedPage::new(page, plain.len()));
         let width = pack::width_of(entries as u64 - 1).max(1);
         self.write_pages(Encoding::RLE_DICTIONARY, |span, out| {
@@ -96,7 +113,7 @@ impl Chunk {
             self.levels.write(slots.clone(), &self.descriptor, &mut plain);
             encode(span, &mut plain);
             let page = Page::DataPage {
-                buf: compress(&plain)?,
+                buf: self.style.codec.compress(&plain)?,
                 num_values: slots.len() as u32,
                 encoding,
                 def_level_encoding: Encoding::RLE,
@@ -113,7 +130,7 @@ impl Chunk {
         Ok(())
     }
 
-    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+    pub fn close(self) -> Result<Encoded> {
         const HEADER_BYTES: usize = 40;
         let capacity = self.pages.iter().map(|page| page.compressed_size() + HEADER_BYTES).sum();
         let mut sink = TrackedWrite::new(Vec::with_capacity(capacity));
@@ -134,7 +151,7 @@ impl Chunk {
         let bytes = Bytes::from(sink.into_inner()?);
         let encodings = kinds.iter().map(|kind| &kind.encoding).chain([&Encoding::RLE]);
         let mut metadata = ColumnChunkMetaData::builder(self.descriptor)
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_compression(self.style.codec.0)
             .set_encodings_mask(EncodingMask::new_from_encodings(encodings))
             .set_page_encoding_stats(kinds)
             .set_num_values(self.levels.slots() as i64)
@@ -153,19 +170,10 @@ impl Chunk {
             column_index: None,
             offset_index: None,
         };
-        Ok((bytes, closed))
+        Ok(Encoded { bytes, closed, nans: self.nans })
     }
 }
 
 thread_local! {
     static PAGE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-    static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
-}
-
-fn compress(plain: &[u8]) -> Result<Bytes> {
-    let mut compressor = COMPRESSOR.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;
-    let mut compressed = compressor.compress(plain)?;
-    COMPRESSOR.set(Some(compressor));
-    compressed.shrink_to_fit();
-    Ok(compressed.into())
 }

@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullBufferBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Field};
-use parquet::errors::Result;
+use lakeql_core::Error;
+use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::pack;
@@ -99,8 +100,18 @@ pub(super) fn leaves(field: &Field, arrays: Vec<ArrayRef>) -> Result<Vec<Leaf>> 
         descend(field, arrays, slots, Depth::default(), &mut leaves)?;
         return Ok(leaves);
     }
+    check_required(field, &arrays)?;
     let nulls = all_nulls(&arrays);
     Ok(vec![Leaf { values: without_nulls(arrays)?, levels: Levels::Flat { rows, nulls } }])
+}
+
+/// The format has no way to write such a NULL, and readers would move later values into its place.
+fn check_required(field: &Field, arrays: &[ArrayRef]) -> Result<()> {
+    if field.is_nullable() || arrays.iter().all(|array| array.null_count() == 0) {
+        return Ok(());
+    }
+    let refusal = Error::constraint(format!("{:?} is NOT NULL, and would get a NULL", field.name()));
+    Err(ParquetError::External(refusal.into()))
 }
 
 fn all_nulls(arrays: &[ArrayRef]) -> Option<NullBuffer> {
@@ -136,6 +147,7 @@ fn descend(
     mut depth: Depth,
     out: &mut Vec<Leaf>,
 ) -> Result<()> {
+    check_required(field, &arrays)?;
     if field.is_nullable() {
         let levels = slots.definition.iter_mut();
         match all_nulls(&arrays) {

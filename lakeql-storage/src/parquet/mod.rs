@@ -3,45 +3,49 @@
 //! Rows are cut into row groups, and the columns of a group are encoded side by side. A
 //! column is seen whole before its encoding is chosen, and is then written a slice at a time,
 //! which takes a fraction of the work of the `parquet` crate's value-by-value writer. That crate
-//! writes the schema, page headers and the footer.
+//! writes page headers and the footer.
 
 mod bytes_column;
 mod chunk;
+mod codec;
 mod dictionary;
 mod levels;
 mod number_column;
 mod pack;
 mod row_group;
+mod schema;
+mod statistics;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use bytes::Bytes;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use lakeql_core::adapter::{FileFormat, batch_bytes};
+use lakeql_core::adapter::{FileFormat, Serialized, batch_bytes};
 use lakeql_core::{Error, Result, Serializer};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::errors::ParquetError;
 use tokio::sync::{Semaphore, oneshot};
 
-use self::row_group::{Encoded, Encoder};
+use self::chunk::{Encoded, Style};
+pub use self::codec::Codec;
+use self::row_group::{Encoder, File};
 
-/// The Arrow bytes that all open files together gather for their next row groups.
-const GATHERED_BYTES: usize = 36 << 20;
-/// The least and most Arrow bytes in a row group.
-const GROUP_BYTES: (usize, usize) = (4 << 20, 20 << 20);
+const GROUP_BYTES: usize = 20 << 20;
 const GROUP_ROWS: usize = 1 << 20;
 /// What an array costs in memory beside its values.
 const ARRAY_OVERHEAD: usize = 128;
 
-/// Writes Parquet, compressed with Zstandard and with statistics for each row group.
+/// Writes Parquet that every engine reads: dictionary and plain encodings in version 1 pages, with statistics
+/// for each row group. A field's `PARQUET:field_id` metadata becomes its id.
 ///
 /// The files that a serializer and its clones write at one time share one memory budget.
 #[derive(Debug, Clone)]
 pub struct ParquetSerializer {
+    style: Style,
+    group_bytes: usize,
     /// A permit for each row group that may be encoded at a time.
     encoding: Arc<Semaphore>,
     /// How many files still take rows.
@@ -50,7 +54,31 @@ pub struct ParquetSerializer {
 
 impl Default for ParquetSerializer {
     fn default() -> Self {
-        Self { encoding: Arc::new(Semaphore::new(*GROUPS_AT_ONCE)), open_files: Arc::default() }
+        let encoding = Arc::new(Semaphore::new(*GROUPS_AT_ONCE));
+        Self { style: Style::default(), group_bytes: GROUP_BYTES, encoding, open_files: Arc::default() }
+    }
+}
+
+impl ParquetSerializer {
+    /// Allows `DELTA_BINARY_PACKED` and `DELTA_LENGTH_BYTE_ARRAY`, which are smaller and quicker to write.
+    /// Impala, Iceberg's vectorized reader for Spark, and Spark before 3.4 cannot read them.
+    #[must_use]
+    pub fn compact_encodings(self, compact: bool) -> Self {
+        Self { style: Style { compact, ..self.style }, ..self }
+    }
+
+    /// Sets how pages are compressed.
+    #[must_use]
+    pub fn codec(self, codec: Codec) -> Self {
+        Self { style: Style { codec, ..self.style }, ..self }
+    }
+
+    /// Sets the most bytes of a row group's rows, as they lie in memory: 20 MiB unless set, and held to between
+    /// 64 KiB and 1 GiB. A write holds several groups at once. They shrink to as little as a fifth while several
+    /// files are open, and never have over 1,048,576 rows.
+    #[must_use]
+    pub fn row_group_bytes(self, bytes: usize) -> Self {
+        Self { group_bytes: bytes.clamp(64 << 10, 1 << 30), ..self }
     }
 }
 
@@ -63,22 +91,24 @@ impl Serializer for ParquetSerializer {
         FileFormat { name: "PARQUET", extension: "parquet" }
     }
 
-    fn takes(&self, _: &arrow::datatypes::DataType) -> bool {
-        true
+    fn takes(&self, ty: &DataType) -> bool {
+        schema::convert(&vec![Field::new("", ty.clone(), true)].into()).is_ok()
     }
 
     fn serialize(
         &self,
         schema: SchemaRef,
         batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> BoxStream<'static, Result<Bytes>> {
-        let (encoder, file) = match Encoder::new(schema) {
-            Ok((encoder, file)) => (Arc::new(encoder), file),
+    ) -> BoxStream<'static, Result<Serialized>> {
+        let encoder = Encoder::new(schema, self.style).map(Arc::new);
+        let (file, encoder) = match encoder.and_then(|encoder| Ok((File::new(encoder.clone())?, encoder))) {
+            Ok(started) => started,
             Err(error) => return stream::iter([Err(failed(error))]).boxed(),
         };
         let permits = self.encoding.clone();
         self.open_files.fetch_add(1, Relaxed);
-        let groups = Gatherer { batches, rest: None, open_files: self.open_files.clone() };
+        let groups =
+            Gatherer { batches, rest: None, most_bytes: self.group_bytes, open_files: self.open_files.clone() };
         let encoded = groups.into_stream().and_then(move |group| {
             let (encoder, permits) = (encoder.clone(), permits.clone());
             async move {
@@ -94,15 +124,12 @@ impl Serializer for ParquetSerializer {
 }
 
 /// Gives each row group's bytes in turn, and then the footer's.
-fn assemble(
-    file: SerializedFileWriter<Vec<u8>>,
-    groups: BoxStream<'static, Result<Vec<Encoded>>>,
-) -> impl Stream<Item = Result<Bytes>> {
+fn assemble(file: File, groups: BoxStream<'static, Result<Vec<Encoded>>>) -> impl Stream<Item = Result<Serialized>> {
     stream::try_unfold(Some((file, groups)), |state| async move {
         let Some((mut file, mut groups)) = state else { return Ok(None) };
         match groups.try_next().await? {
-            Some(group) => Ok(Some((row_group::append(&mut file, group).map_err(failed)?, Some((file, groups))))),
-            None => Ok(Some((on_pool(move || file.into_inner()).await?.into(), None))),
+            Some(group) => Ok(Some((file.append(group).map_err(failed)?, Some((file, groups))))),
+            None => Ok(Some((on_pool(move || file.finish()).await?, None))),
         }
     })
 }
@@ -114,17 +141,22 @@ fn on_pool<T: Send + 'static, Work: FnOnce() -> parquet::errors::Result<T> + Sen
     let (sender, receiver) = oneshot::channel();
     // A panic on the pool would abort the process; here it reaches the caller.
     rayon::spawn_fifo(move || _ = sender.send(catch_unwind(AssertUnwindSafe(work))));
-    async { receiver.await.map_err(failed)?.unwrap_or_else(|panic| resume_unwind(panic)).map_err(failed) }
+    async {
+        let done = receiver.await.map_err(|_| Error::cancelled("the encoding threads have stopped"))?;
+        done.unwrap_or_else(|panic| resume_unwind(panic)).map_err(failed)
+    }
 }
 
-fn failed(error: impl std::fmt::Display) -> Error {
-    Error::storage(format!("cannot encode Parquet: {error}"))
+fn failed(error: ParquetError) -> Error {
+    let own = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref().cloned());
+    own.unwrap_or_else(|| Error::storage(format!("cannot encode Parquet: {error}")).with_source(error))
 }
 
 /// Cuts batches into row groups.
 struct Gatherer {
     batches: BoxStream<'static, Result<RecordBatch>>,
     rest: Option<RecordBatch>,
+    most_bytes: usize,
     /// Counts this one while it lives.
     open_files: Arc<AtomicUsize>,
 }
@@ -149,7 +181,9 @@ impl Gatherer {
     async fn fill(&mut self, group: &mut Vec<RecordBatch>) -> Result<bool> {
         let (mut bytes, mut rows) = (0, 0);
         loop {
-            let target = (GATHERED_BYTES / self.open_files.load(Relaxed)).clamp(GROUP_BYTES.0, GROUP_BYTES.1);
+            // All open files together gather under two full groups.
+            let least = self.most_bytes / 5;
+            let target = (9 * least / self.open_files.load(Relaxed)).clamp(least, self.most_bytes);
             if bytes >= target || rows == GROUP_ROWS {
                 return Ok(true);
             }

@@ -1,4 +1,4 @@
-//! Columns of booleans, integers, decimals and floats.
+//! Columns of booleans, integers, decimals, floats and UUIDs.
 
 use arrow::array::{Array, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::{ArrowNativeType, Decimal128Type};
@@ -59,7 +59,7 @@ fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
     Some(values.iter().fold((first, first), |(min, max), &value| (min.min(value), max.max(value))))
 }
 
-/// A dictionary or deltas, whichever is smaller.
+/// A dictionary if at most half of the values differ, unless deltas are allowed and smaller.
 pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     let (values, narrow) = (take_words(chunk), chunk.width() == 4);
     let bounds = bounds(&values);
@@ -70,14 +70,9 @@ pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     }
     let Some((min, max)) = bounds else { return chunk.write_pages(Encoding::PLAIN, |_, _| {}) };
 
-    // A compressed key takes about a byte more than the range needs.
-    let (range, count) = (max.abs_diff(min), values.len());
-    let (key_bits, delta_bits) = (f64::from(pack::width_of(range) + 8), pack::delta_bits(&values, narrow));
-    let paying = |id_bits: u32| {
-        let affordable = (delta_bits - f64::from(id_bits)) * count as f64 / key_bits;
-        (affordable as usize).min(1 << id_bits)
-    };
-    let most_keys = (1..=20).map(paying).max().unwrap_or(0).min(count / 2);
+    let (range, count, width) = (max.abs_diff(min), values.len(), chunk.width());
+    let most_keys = if chunk.style.compact { keys_that_beat_deltas(&values, range, narrow) } else { count };
+    let most_keys = most_keys.min(count / 2);
     let dictionary = match usize::try_from(range) {
         _ if most_keys == 0 => None,
         Ok(range) if range < TABLE_RANGE.min(4 * count) => dictionary::of_range(&values, min, range, most_keys),
@@ -85,19 +80,39 @@ pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     };
     match dictionary {
         Some(dictionary) => write_dictionary(chunk, dictionary),
-        None => chunk.write_pages(Encoding::DELTA_BINARY_PACKED, |span, out| pack::deltas(&values[span], narrow, out)),
+        None if chunk.style.compact => {
+            chunk.write_pages(Encoding::DELTA_BINARY_PACKED, |span, out| pack::deltas(&values[span], narrow, out))
+        }
+        None => chunk.write_pages(Encoding::PLAIN, |span, out| plain_words(&values[span], width, out)),
     }
+}
+
+fn keys_that_beat_deltas(values: &[i64], range: u64, narrow: bool) -> usize {
+    // A compressed key takes about a byte more than the range needs.
+    let (key_bits, delta_bits) = (f64::from(pack::width_of(range) + 8), pack::delta_bits(values, narrow));
+    let paying = |id_bits: u32| {
+        let affordable = (delta_bits - f64::from(id_bits)) * values.len() as f64 / key_bits;
+        (affordable as usize).min(1 << id_bits)
+    };
+    (1..=20).map(paying).max().unwrap_or(0)
 }
 
 pub(super) fn floats(chunk: &mut Chunk) -> Result<()> {
     let (bits, width) = (take_words(chunk), chunk.width());
     let dictionary = dictionary::of_numbers(&bits, bits.len() / 4);
     let distinct = dictionary.as_ref().map_or(&bits, |(keys, _)| keys);
+    let single = |&bits: &i64| f64::from(f32::from_bits(bits as u32));
+    let double = |&bits: &i64| f64::from_bits(bits as u64);
+    let bounds =
+        if width == 4 { float_bounds(distinct.iter().map(single)) } else { float_bounds(distinct.iter().map(double)) };
+    if bounds.is_none() {
+        let is_nan = |bits: &&i64| if width == 4 { single(bits) } else { double(bits) }.is_nan();
+        chunk.nans = bits.iter().filter(is_nan).count() as u64;
+    }
     if width == 4 {
-        let bounds = float_bounds(distinct.iter().map(|&bits| f32::from_bits(bits as u32).into()));
         chunk.set_statistics(chunk.bounds(bounds.map(|(min, max)| (min as f32, max as f32))));
     } else {
-        chunk.set_statistics(chunk.bounds(float_bounds(distinct.iter().map(|&bits| f64::from_bits(bits as u64)))));
+        chunk.set_statistics(chunk.bounds(bounds));
     }
     match dictionary {
         Some(dictionary) => write_dictionary(chunk, dictionary),
@@ -116,10 +131,25 @@ fn float_bounds(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
 
 /// Decimals of over 18 digits, which the format holds as big-endian bytes.
 pub(super) fn wide_decimals(chunk: &mut Chunk) -> Result<()> {
-    let (mut values, width) = (Vec::with_capacity(chunk.count), chunk.width());
+    let mut values = Vec::with_capacity(chunk.count);
     for array in std::mem::take(&mut chunk.values) {
         values.extend_from_slice(array.as_primitive::<Decimal128Type>().values());
     }
+    big_endian(chunk, &values, bounds(&values))
+}
+
+pub(super) fn uuids(chunk: &mut Chunk) -> Result<()> {
+    let mut values = Vec::with_capacity(chunk.count);
+    for array in std::mem::take(&mut chunk.values) {
+        let uuids = array.as_fixed_size_binary().value_data().as_chunks().0;
+        values.extend(uuids[..array.len()].iter().copied().map(u128::from_be_bytes));
+    }
+    let bounds = bounds(&values).map(|(min, max)| (min as i128, max as i128));
+    big_endian(chunk, &Vec::from_iter(values.into_iter().map(u128::cast_signed)), bounds)
+}
+
+fn big_endian(chunk: &mut Chunk, values: &[i128], bounds: Option<(i128, i128)>) -> Result<()> {
+    let width = chunk.width();
     let plain = |values: &[i128], out: &mut Vec<u8>| {
         for value in values {
             out.extend_from_slice(&(value << (8 * (16 - width))).to_be_bytes());
@@ -127,8 +157,8 @@ pub(super) fn wide_decimals(chunk: &mut Chunk) -> Result<()> {
         }
     };
     let bound = |value: i128| FixedLenByteArray::from(value.to_be_bytes()[16 - width..].to_vec());
-    chunk.set_statistics(chunk.bounds(bounds(&values).map(|(min, max)| (bound(min), bound(max)))));
-    match dictionary::of_numbers(&values, values.len() / 4) {
+    chunk.set_statistics(chunk.bounds(bounds.map(|(min, max)| (bound(min), bound(max)))));
+    match dictionary::of_numbers(values, values.len() / 4) {
         Some((keys, ids)) => {
             let mut page = Vec::new();
             plain(&keys, &mut page);

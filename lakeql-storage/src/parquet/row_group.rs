@@ -2,154 +2,97 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
-use parquet::basic::{Compression, ZstdLevel};
-use parquet::column::writer::ColumnCloseResult;
+use lakeql_core::adapter::{Serialized, by_column};
+use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnDescPtr;
+use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
-use super::chunk::{Chunk, ZSTD_LEVEL};
-use super::{bytes_column, levels, number_column};
-
-/// One leaf column of a row group.
-pub(super) enum Encoded {
-    Own(Bytes, ColumnCloseResult),
-    General(ArrowColumnChunk),
-}
+use super::chunk::{Chunk, Encoded, Style};
+use super::schema::{self, LeafField};
+use super::{levels, statistics};
 
 pub(super) struct Encoder {
     schema: SchemaRef,
-    columns: Vec<ColumnEncoder>,
-}
-
-type EncodeLeaf = fn(&mut Chunk) -> Result<()>;
-
-enum ColumnEncoder {
-    Own(FieldRef, Vec<(ColumnDescPtr, EncodeLeaf)>),
-    /// The `parquet` crate's writer, for UUIDs and for types that are not conformed.
-    General(FieldRef, ArrowRowGroupWriterFactory),
+    descriptor: SchemaDescriptor,
+    leaves: Vec<LeafField>,
+    /// Where each column starts among the leaves.
+    first_leaves: Vec<usize>,
+    style: Style,
 }
 
 impl Encoder {
-    pub fn new(schema: SchemaRef) -> Result<(Self, SerializedFileWriter<Vec<u8>>)> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .set_write_batch_size(8192)
-            .build();
-        let for_columns = Arc::new(properties.clone());
-        let column = |field: &FieldRef| {
-            let alone = Arc::new(Schema::new([field.clone()]));
-            let descriptor = ArrowSchemaConverter::new().convert(&alone)?;
-            let shallow = descriptor.columns().iter().all(|leaf| leaf.max_def_level() < u8::MAX.into());
-            if let Some(leaves) = leaf_encoders(field.data_type()).filter(|_| shallow) {
-                return Ok(ColumnEncoder::Own(
-                    field.clone(),
-                    descriptor.columns().iter().cloned().zip(leaves).collect(),
-                ));
-            }
-            let file = SerializedFileWriter::new(std::io::sink(), descriptor.root_schema_ptr(), for_columns.clone())?;
-            Ok(ColumnEncoder::General(field.clone(), ArrowRowGroupWriterFactory::new(&file, alone)))
-        };
-        let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
-        add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
-        let root = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
-        Ok((Self { schema, columns }, SerializedFileWriter::new(Vec::new(), root, Arc::new(properties))?))
+    pub fn new(schema: SchemaRef, style: Style) -> Result<Self> {
+        let (root, leaves) = schema::convert(schema.fields())?;
+        let descriptor = SchemaDescriptor::new(root);
+        let starts =
+            |at: &usize| *at == 0 || descriptor.get_column_root_idx(*at) > descriptor.get_column_root_idx(at - 1);
+        let first_leaves = (0..leaves.len()).filter(starts).collect();
+        Ok(Self { schema, descriptor, leaves, first_leaves, style })
     }
 
     pub fn encode(&self, batches: Vec<RecordBatch>) -> Result<Vec<Encoded>> {
+        if !batches.iter().all(|batch| schema::all_hold(batch.schema_ref().fields(), self.schema.fields())) {
+            return Err(ParquetError::General("a batch does not have the file's columns".into()));
+        }
         // Each column's task owns its arrays, so that memory is freed as the group progresses.
-        let mut columns: Vec<Vec<ArrayRef>> = vec![Vec::new(); self.columns.len()];
-        for batch in batches {
-            let types = batch.columns().iter().map(|array| column_type(array.data_type()));
-            if !types.eq(self.schema.fields().iter().map(|field| field.data_type().clone())) {
-                return Err(ParquetError::General("a batch does not have the file's columns".into()));
-            }
-            columns.iter_mut().zip(batch.columns()).for_each(|(arrays, array)| arrays.push(array.clone()));
-        }
-        let encoded = columns.into_par_iter().zip(&self.columns).with_max_len(1);
-        let encoded: Vec<_> = encoded.map(|(arrays, column)| column.encode(arrays)).collect::<Result<_>>()?;
-        Ok(encoded.into_iter().flatten().collect())
+        let columns = by_column(batches).into_par_iter().enumerate().with_max_len(1);
+        let encoded = columns.map(|(column, arrays)| {
+            let places = self.first_leaves[column]..self.leaves.len();
+            let leaves = levels::leaves(self.schema.field(column), arrays)?.into_par_iter().zip(places);
+            let encoded = leaves.with_max_len(1).map(|(leaf, at)| {
+                let mut chunk = Chunk::new(self.descriptor.column(at), leaf, self.style)?;
+                (self.leaves[at].encode)(&mut chunk)?;
+                chunk.close()
+            });
+            encoded.collect()
+        });
+        Ok(encoded.collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 }
 
-/// The type that a compact layout stands for.
-fn column_type(layout: &DataType) -> DataType {
-    match layout {
-        DataType::Dictionary(keys, values) if (&**keys, &**values) == (&DataType::Int32, &DataType::Utf8) => {
-            DataType::Utf8
-        }
-        DataType::Decimal64(precision, scale) => DataType::Decimal128(*precision, *scale),
-        other => other.clone(),
-    }
+/// The `parquet` crate's writer of headers and the footer, which is emptied after each row group.
+pub(super) struct File {
+    encoder: Arc<Encoder>,
+    writer: SerializedFileWriter<Vec<u8>>,
+    /// For each leaf. The footer does not count them.
+    nans: Vec<u64>,
 }
 
-fn leaf_encoders(data_type: &DataType) -> Option<Vec<EncodeLeaf>> {
-    use DataType::*;
-    use TimeUnit::{Microsecond, Nanosecond};
-    Some(vec![match data_type {
-        List(item) | Map(item, _) => return leaf_encoders(item.data_type()),
-        Struct(fields) => {
-            let leaves = fields.iter().map(|field| leaf_encoders(field.data_type()));
-            return leaves.collect::<Option<Vec<_>>>().map(|leaves| leaves.concat());
-        }
-        Boolean => number_column::booleans,
-        Int8 | Int16 | Int32 | Int64 | Date32 | Decimal128(..=18, _) => number_column::integers,
-        Time64(_) | Timestamp(Microsecond | Nanosecond, _) => number_column::integers,
-        Float32 | Float64 => number_column::floats,
-        Decimal128(..) => number_column::wide_decimals,
-        Utf8 | Binary => bytes_column::encode,
-        _ => return None,
-    }])
-}
-
-impl ColumnEncoder {
-    fn encode(&self, arrays: Vec<ArrayRef>) -> Result<Vec<Encoded>> {
-        match self {
-            Self::Own(field, encoders) => {
-                let leaves = levels::leaves(field, arrays)?.into_par_iter().zip(encoders).with_max_len(1);
-                let encoded = leaves.map(|(leaf, (descriptor, encode))| {
-                    let mut chunk = Chunk::new(descriptor.clone(), leaf)?;
-                    encode(&mut chunk)?;
-                    chunk.close().map(|(bytes, closed)| Encoded::Own(bytes, closed))
-                });
-                encoded.collect()
-            }
-            Self::General(field, factory) => {
-                let mut writers = factory.create_column_writers(0)?;
-                for array in arrays {
-                    let leaves = writers.par_iter_mut().zip(compute_leaves(field, &array)?);
-                    leaves.try_for_each(|(writer, leaf)| writer.write(&leaf))?;
-                }
-                writers.into_par_iter().map(|writer| writer.close().map(Encoded::General)).collect()
-            }
-        }
+impl File {
+    pub fn new(encoder: Arc<Encoder>) -> Result<Self> {
+        let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk);
+        let mut properties = properties.set_offset_index_disabled(true).build();
+        add_encoded_arrow_schema_to_metadata(&encoder.schema, &mut properties);
+        let writer = SerializedFileWriter::new(Vec::new(), encoder.descriptor.root_schema_ptr(), properties.into())?;
+        Ok(Self { nans: vec![0; encoder.leaves.len()], encoder, writer })
     }
-}
 
-/// Adds a row group, and takes the bytes that the file has gained.
-pub(super) fn append(file: &mut SerializedFileWriter<Vec<u8>>, columns: Vec<Encoded>) -> Result<Bytes> {
-    let size = |column: &Encoded| match column {
-        Encoded::Own(bytes, _) => bytes.len(),
-        Encoded::General(chunk) => chunk.close().bytes_written as usize,
-    };
-    file.inner_mut().reserve_exact(columns.iter().map(size).sum::<usize>() + b"PAR1".len());
-    let mut group = file.next_row_group()?;
-    for column in columns {
-        match column {
-            Encoded::Own(bytes, closed) => group.append_column(&bytes, closed)?,
-            Encoded::General(chunk) => chunk.append_to_row_group(&mut group)?,
+    /// Adds a row group, and takes the bytes that the file has gained.
+    pub fn append(&mut self, columns: Vec<Encoded>) -> Result<Serialized> {
+        let size: usize = columns.iter().map(|column| column.bytes.len()).sum();
+        self.writer.inner_mut().reserve_exact(size + b"PAR1".len());
+        let mut group = self.writer.next_row_group()?;
+        for (column, nans) in columns.into_iter().zip(&mut self.nans) {
+            *nans += column.nans;
+            group.append_column(&column.bytes, column.closed)?;
         }
+        group.close()?;
+        self.writer.flush()?;
+        Ok(Bytes::from(std::mem::take(self.writer.inner_mut())).into())
     }
-    group.close()?;
-    file.flush()?;
-    Ok(std::mem::take(file.inner_mut()).into())
+
+    /// The footer, with the file's statistics.
+    pub fn finish(self) -> Result<Serialized> {
+        let Encoder { descriptor, leaves, .. } = &*self.encoder;
+        let statistics = statistics::of_file(self.writer.flushed_row_groups(), descriptor, leaves, &self.nans)?;
+        let mut footer = Serialized::from(Bytes::from(self.writer.into_inner()?));
+        footer.statistics = Some(statistics);
+        Ok(footer)
+    }
 }
