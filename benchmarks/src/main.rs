@@ -4,9 +4,10 @@ use std::io::BufReader;
 use std::time::Instant;
 
 use futures::TryStreamExt;
+use lakeql::adapter::batch_bytes;
 use lakeql::arrow::array::AsArray;
 use lakeql::arrow::datatypes::Int64Type;
-use lakeql::{Files, Input, LoadStrategy, Records, batch_bytes};
+use lakeql::{Files, Input, LoadStrategy, Records};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -20,6 +20,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`allow_empty`", "--allow-empty"),
     ("`auto_increment`", "--auto-increment"),
     ("`config`", "--config"),
+    ("`iceberg_catalog`", "--iceberg-catalog"),
     ("`keep_last`", "--keep-last"),
     ("A load id makes", "--load-id makes"),
     ("`partition_by`", "--partition-by"),

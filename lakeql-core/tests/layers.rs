@@ -49,7 +49,7 @@ fn imports_point_one_way() {
 #[test]
 fn only_the_storage_strategy_speaks_of_hive_or_generations() {
     for (path, text) in sources("") {
-        let is_exempt = path.parent().unwrap().ends_with("external_storage") || path.ends_with("files/folder.rs");
+        let is_exempt = path.iter().any(|part| part == "external_storage") || path.ends_with("files/folder.rs");
         let text = text.replace("__HIVE_DEFAULT_PARTITION__", "").to_lowercase();
         assert!(is_exempt || !(text.contains("hive") || text.contains("generation")), "{path:?}");
     }

@@ -71,6 +71,7 @@ pub async fn describe(lake: &Lake, table: &str) -> Result<Records> {
             Transform::Identity => "value",
             Transform::Component(component) => component.as_str(),
             Transform::Other(spelling) => spelling,
+            _ => "other",
         });
         transforms.collect::<Vec<_>>().join("/")
     };

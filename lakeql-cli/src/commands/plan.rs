@@ -46,7 +46,7 @@ fn table_json(table: &TablePlan) -> Value {
             "name": plan.column.name.as_str(),
             "type": plan.column.ty.to_string(),
             "input_type": plan.input.as_ref().map(|input| input.ty.to_string()),
-            "change": change(plan),
+            "change": plan.change.as_str(),
         })
     });
     let steps =
@@ -62,16 +62,7 @@ fn table_json(table: &TablePlan) -> Value {
 
 fn column_row(plan: &ColumnPlan) -> Vec<String> {
     let input = plan.input.as_ref().map_or("none".into(), |input| input.ty.to_string());
-    vec![plan.column.name.to_string(), plan.column.ty.to_string(), input, change(plan).into()]
-}
-
-fn change(plan: &ColumnPlan) -> &'static str {
-    match plan.change {
-        ColumnChange::Kept => "kept",
-        ColumnChange::Added => "added",
-        ColumnChange::Retyped => "retyped",
-        ColumnChange::Removed => "removed",
-    }
+    vec![plan.column.name.to_string(), plan.column.ty.to_string(), input, plan.change.as_str().into()]
 }
 
 fn partitioning(table: &TablePlan) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! A folder of the test servers' storage, reached without the binary.
 
-use lakeql::{Storage, StorageKey, StorageOps, StorageOptions};
+use lakeql::adapter::StorageKey;
+use lakeql::{Storage, StorageOps, StorageOptions};
 
 pub fn base_url() -> String {
     std::env::var("LAKEQL_TEST_STORAGE").expect("LAKEQL_TEST_STORAGE is not set; see scripts/servers")

@@ -2,13 +2,13 @@
 
 use super::destination::{Destination, Opened};
 use super::verify::is_counted;
-use super::{Job, Strategy};
+use super::{Job, Strategy, unchanged};
 use crate::adapter::{Origin, Rows, Statement};
 use crate::conform::Fill;
 use crate::{Column, ColumnChange, ColumnPlan, Plan, Result, Step, TablePlan, WriteRequest};
 
 pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Result<Plan> {
-    let (destinations, opened) = Destination::all(strategy, request, true).await?;
+    let (destinations, opened) = Destination::all(strategy, request, true).await.map_err(unchanged)?;
     let guarantee = destinations.iter().map(|destination| destination.terms.guarantee).max().unwrap_or_default();
     let (input, jobs) = match opened {
         Opened::Query(job) => (Vec::new(), vec![*job]),

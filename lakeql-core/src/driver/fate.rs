@@ -34,7 +34,8 @@ pub struct Landing {
     pub late_failure: Option<Error>,
 }
 
-/// The fate that a commit's own reply shows, by the outcome and kind of its error.
+/// The fate that a commit's own reply shows, by the outcome and kind of its error. An error of
+/// storage does not say that its request may still land, so set its outcome first.
 impl From<Result<Effect>> for Fate {
     fn from(reply: Result<Effect>) -> Self {
         match reply {

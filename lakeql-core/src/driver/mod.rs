@@ -10,6 +10,8 @@ mod run;
 mod settings;
 mod strategy;
 mod target;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use async_trait::async_trait;

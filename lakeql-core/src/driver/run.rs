@@ -122,11 +122,17 @@ async fn commit_in_order(parts: &mut [Part], receipt: &mut Receipt) -> Result<()
     let mut committed = None;
     for part in parts {
         let span = info_span!("commit", table = %part.job.target.id);
-        let fate = match part.fate.take() {
-            Some(fate) => fate,
-            None => part.commit().instrument(span).await,
+        let fate = match (&part.fate, part.has_rows_to_commit()) {
+            (Some(fate), _) => fate.clone(),
+            (None, Ok(true)) => {
+                let fate = part.commit().instrument(span).await;
+                part.fate.insert(fate).clone()
+            }
+            // The write has succeeded, but the load is not told of a commit that it never made.
+            (None, Ok(false)) => Fate::Landed(Landing::default()),
+            (None, Err(error)) => Fate::Fenced(error),
         };
-        let landing = landing(&part.job, part.fate.insert(fate)).map_err(|error| match &committed {
+        let landing = landing(&part.job, &fate).map_err(|error| match &committed {
             None => error,
             Some(first) => {
                 let outcome = if error.outcome() == Outcome::Unchanged { Outcome::Partial } else { error.outcome() };
@@ -190,7 +196,9 @@ impl Part {
     }
 
     async fn stage_and_verify(&mut self, feed: Option<&Feed>) -> Result<()> {
-        let (job, rows) = (&self.job, feed.map_or_else(|| stream::empty().boxed(), Feed::batches));
+        // An empty stream could pass for a query that has no rows.
+        let inside_engine = || stream::iter([Err(Error::unsupported("a query's rows stay inside the engine"))]).boxed();
+        let (job, rows) = (&self.job, feed.map_or_else(inside_engine, Feed::batches));
         let staged = self.load.stage(rows).instrument(info_span!("stage", table = %job.target.id)).await?;
         let tally = tally(job, feed).await?;
         if feed.is_some() {
@@ -202,14 +210,14 @@ impl Part {
         Ok(())
     }
 
+    fn has_rows_to_commit(&self) -> Result<bool> {
+        let Job { target, load, options, .. } = &*self.job;
+        Ok(self.staged.rows != Some(0) || empties_table(&target.id, load, options)?)
+    }
+
     /// Commits, and again while other writers get in the way.
     async fn commit(&mut self) -> Fate {
-        let Job { target, load, options, .. } = &*self.job;
-        match (self.staged.rows == Some(0)).then(|| empties_table(&target.id, load, options)) {
-            Some(Ok(false)) => return Fate::Landed(Landing::default()),
-            Some(Err(error)) => return Fate::Fenced(error),
-            _ => {}
-        }
+        let target = &self.job.target;
         let mut delays = clash_delays();
         while !target.cancel.is_cancelled() {
             match (self.load.commit(self.mark.as_ref()).await, delays.next()) {

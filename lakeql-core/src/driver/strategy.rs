@@ -55,7 +55,7 @@ pub trait Load: Send + Sync {
     }
 
     /// Puts the rows out of readers' sight. They have [`Job::staged_columns`], and end in an error if the
-    /// write is cancelled. For a [`Job::query`] there are none.
+    /// write is cancelled. A [`Job::query`] has only an error here.
     async fn stage(&mut self, rows: Batches) -> Result<Staged>;
 
     /// Asked if staging failed: the fingerprint that the table now has for the load id.
@@ -140,6 +140,6 @@ impl Staged {
     /// The same rows, which the engine can read as `rows`.
     #[must_use]
     pub fn readable(self, rows: Rows) -> Self {
-        Self { rows: rows.count, readable: Some(rows), ..self }
+        Self { rows: rows.count.or(self.rows), readable: Some(rows), ..self }
     }
 }

@@ -10,7 +10,7 @@ use super::{Settings, Strategy};
 use crate::adapter::{DataSource, Writer};
 use crate::model::scratch::{Names, Role, Run};
 use crate::model::task::until_cancelled;
-use crate::{Chore, Condition, Result, SchemaId, TableId, TableInfo, WriteOptions};
+use crate::{Chore, Condition, Outcome, Result, SchemaId, TableId, TableInfo, WriteOptions};
 
 /// After this long a silent run is dead, and its requests are no longer on their way.
 /// It is the one thing that clocks must agree on, so it is far more than they differ by.
@@ -105,9 +105,11 @@ impl Target {
         self.source.describe(&self.id).await
     }
 
-    /// Runs work that may take long, and drops it if the write is cancelled.
+    /// Runs work that may take long, and drops it if the write is cancelled. Its outcome is then unknown.
     pub async fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        until_cancelled(&self.cancel, work).await
+        until_cancelled(&self.cancel, async { Ok(work.await) })
+            .await
+            .map_err(|error| error.with_outcome(Outcome::Unknown))?
     }
 
     /// Creates something, and its schema if that turns out to be missing. Asking for the schema

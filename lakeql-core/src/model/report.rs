@@ -113,6 +113,18 @@ pub enum ColumnChange {
     Removed,
 }
 
+impl ColumnChange {
+    /// The name, as `--json` prints it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Added => "added",
+            Self::Retyped => "retyped",
+            Self::Removed => "removed",
+        }
+    }
+}
+
 /// One step of a plan.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -123,11 +135,4 @@ pub struct Step {
     pub description: String,
     /// Its SQL, on engines that take SQL.
     pub sql: Option<String>,
-}
-
-impl Step {
-    /// A step that has no SQL.
-    pub fn new(phase: &'static str, description: impl Into<String>) -> Self {
-        Self { phase, description: description.into(), sql: None }
-    }
 }

@@ -45,7 +45,8 @@ impl Role {
     /// A note of committed load ids.
     pub const LEDGER: Self = Self::new("ledger");
 
-    /// A strategy's own role. It panics unless the word is as a role's must be.
+    /// A strategy's own role, whose names it must remove itself. Recovery would take names with the word of any role
+    /// here for its own, and so those with `old`, `void` or `pending`. It panics on a word that no role can have.
     pub const fn new(word: &str) -> Self {
         Self::parse(word).expect("a role has one to seven lower-case letters")
     }

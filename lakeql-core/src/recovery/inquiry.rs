@@ -45,7 +45,11 @@ impl Inquiry<'_> {
             // A commit that gives a table its name has more to put in order than the ledger.
             (Proof::Renamed, _) => swap::settle(self).await?,
             (Proof::Kept(proof), Ok(keeper)) => keeper.settle(self, proof).await?,
-            (Proof::Kept(_), _) if intent.naming.publishes => self.settle_publication().await?,
+            // That takes only the catalog, so a keeper of any storage serves, or none.
+            (Proof::Kept(proof), _) if intent.naming.publishes => match &self.recovery.keeper {
+                Some(keeper) => keeper.settle(self, proof).await?,
+                None => self.settle_publication().await?,
+            },
             _ if self.is_recorded => return Ok(Verdict::Landed),
             (Proof::Kept(_), Err(cause)) => Verdict::InDoubt(cause),
             (Proof::Ticket(ticket), _) => return Ok(self.ask_engine(ticket).await),

@@ -91,11 +91,8 @@ impl Intent {
             _ => {}
         }
         if let (Some(kind), Verdict::Landed) = (aside, verdict) {
-            target
-                .writer
-                .tables
-                .drop_table(kind, &target.id.schema.table(target.names.name(Role::OLD, run, 0)))
-                .await?;
+            let old = target.id.schema.table(target.names.name(Role::OLD, run, 0));
+            target.writer.tables.drop_table(kind, &old).await?;
         }
         match recovery.keeper_of(self) {
             _ if matches!(verdict, Verdict::Fenced) => {}

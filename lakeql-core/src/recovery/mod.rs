@@ -50,10 +50,12 @@ impl Recovery {
     /// The table, and what it has for the task's load id. What dead writers left is settled first where it could
     /// mislead: a table in the middle of a swap is not missing, and an open commit of this load is not "not loaded".
     pub async fn look(&self, task: &Task) -> Result<Terms> {
-        self.look_and_doubt(task).await.map(|(terms, _)| terms)
+        let (terms, doubts) = self.look_and_doubt(task).await?;
+        let open = doubts.kept(&self.target).next().filter(|_| terms.recorded.is_none());
+        open.map_or(Ok(terms), |(doubt, _)| Err(doubt.refusal(&self.target)))
     }
 
-    /// The same, and the commits that may still land.
+    /// The same, leaving it to the caller to judge the commits of this load that only its keeper understands.
     pub(crate) async fn look_and_doubt(&self, task: &Task) -> Result<(Terms, Doubts)> {
         let (target, mut doubts) = (&self.target, Doubts::default());
         let id = task.options.load_id.as_ref().filter(|_| !task.dry_run);

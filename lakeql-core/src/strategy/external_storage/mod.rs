@@ -3,7 +3,7 @@
 mod copies;
 mod generations;
 mod proofs;
-mod publish;
+mod publication;
 mod route;
 mod staging;
 mod store;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use self::proofs::Trace;
-use self::publish::Publication;
+use self::publication::Publication;
 use self::route::Route;
 use self::staging::{ExternalStaging, TableFiles};
 use self::store::Store;
@@ -107,10 +107,14 @@ impl Strategy for ExternalStorage {
     async fn look(&self, task: &Task) -> Result<(Terms, Findings)> {
         let (found, doubts) = self.store.recovery(&task.target).look_and_doubt(task).await?;
         let route = Route::choose(&self.store, &task.target, found.existing.as_ref(), &task.load, &task.options)?;
-        let late_object = doubts.kept(&task.target).find_map(|(_, proof)| match Trace::read(proof) {
-            Ok(Trace::Object(key)) => Some(key),
-            _ => None,
-        });
+        let mut late_object = None;
+        for (doubt, proof) in doubts.kept(&task.target).filter(|_| found.recorded.is_none()) {
+            match Trace::read(proof)? {
+                Trace::Object(key) => late_object = late_object.or(Some(key)),
+                Trace::Files(_) => return Err(doubt.refusal(&task.target)),
+                Trace::Generation => {}
+            }
+        }
         Ok((route.terms(&self.store, task, found), Findings(route, late_object)))
     }
 

@@ -10,7 +10,7 @@ use crate::conform::Shape;
 use crate::driver::{Fate, Job, Load, Staged, Steps, Task, Terms, check_count};
 use crate::model::scratch::{Role, Run};
 use crate::recovery::{Guard, Naming, Proof, Recovery, Setback, is_refusal};
-use crate::{Condition, Error, Guarantee, LoadStrategy, Outcome, Result, SchemaMode, TableInfo, TableKind};
+use crate::{Condition, Error, Guarantee, LoadStrategy, Result, SchemaMode, TableInfo, TableKind};
 
 /// A way to put rows where the engine can read them. A table that it names by [`Role::STAGE`], in the target's
 /// schema or the staging schema, is dropped for it.
@@ -58,9 +58,8 @@ impl Load for InsertFrom {
         self.guard.plan(steps);
         let swaps = job.target.writer.swaps() && (job.is_full_load() || existing.is_none());
         if !job.shape.added.is_empty() && !swaps {
-            steps
-                .send("add the new columns", Statement::AddColumns(job.target.id.clone(), job.shape.added.clone()))
-                .await?;
+            let add = Statement::AddColumns(job.target.id.clone(), job.shape.added.clone());
+            steps.send("add the new columns", add).await?;
         }
         let commit = |commit| Statement::Commit(Box::new(commit));
         match (existing, &job.load) {
@@ -69,9 +68,8 @@ impl Load for InsertFrom {
             _ if swaps => {
                 let (like, fill) = fill_next(job, existing, &rows);
                 if let Some(like) = like {
-                    steps
-                        .send("create a table like it", Statement::CreateLike(fill.table.id.clone(), Box::new(like)))
-                        .await?;
+                    let create = Statement::CreateLike(fill.table.id.clone(), Box::new(like));
+                    steps.send("create a table like it", create).await?;
                 }
                 steps.send("put the rows in a table of this write's own", commit(fill)).await?;
                 swap::plan(job, TableKind::Table, steps).await?;
@@ -154,10 +152,11 @@ impl InsertFrom {
         if let Some((doubt, _)) = self.guard.doubts().and_then(|doubts| doubts.kept(&job.target).next()) {
             return Err(Setback::Final(doubt.refusal(&job.target)));
         }
-        if current.as_ref().is_some_and(|table| table.kind == TableKind::View) {
+        let is_swap = job.is_full_load() && job.target.writer.swaps();
+        if current.as_ref().is_some_and(|table| table.kind == TableKind::View || (is_swap && table.external.is_some()))
+        {
             return Err(Setback::Final(job.changed("it is another kind of table")));
         }
-        let is_swap = job.is_full_load() && job.target.writer.swaps();
         let missing = job.missing_columns(current.as_ref()).map_err(Setback::Final)?;
         if let Some(table) = current.as_ref().filter(|_| !missing.is_empty() && !is_swap) {
             job.add_columns(table, &missing).await?;
@@ -220,13 +219,7 @@ impl InsertFrom {
             // With no ticket to settle it by, a commit that was interrupted would have no known outcome.
             return guard.run(guard.intent(Proof::None, Naming::default()), start).await;
         };
-        let until_cancelled = async {
-            target
-                .until_cancelled(async { Ok(start.await) })
-                .await
-                .map_err(|error| error.with_outcome(Outcome::Unknown))?
-        };
-        guard.run(guard.intent(Proof::Ticket(ticket), Naming::default()), until_cancelled).await
+        guard.run(guard.intent(Proof::Ticket(ticket), Naming::default()), target.until_cancelled(start)).await
     }
 
     async fn build_and_swap(&mut self, rows: &Rows, current: Option<&TableInfo>) -> Result<Effect> {
@@ -252,14 +245,8 @@ impl InsertFrom {
         if let (Some(written), Some(count), None) = (written, rows.count, &rows.pick) {
             check_count("reached the new table", written, count)?;
         }
-        swap::swap(
-            job,
-            &mut self.guard,
-            TableKind::Table,
-            current,
-            Naming { rows: written, ..swap::naming(job, current) },
-        )
-        .await?;
+        let naming = Naming { rows: written, ..swap::naming(job, current) };
+        swap::swap(job, &mut self.guard, TableKind::Table, current, naming).await?;
         Ok(Effect { rows: written, ..Effect::default() })
     }
 }

@@ -1,22 +1,23 @@
 //! Loads of external tables, whose rows are whatever files their folder holds.
 
+mod append;
+mod naming;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
-use super::copies::Copies;
 use super::generations::PENDING;
 use super::route::{Route, Way, is_view};
-use super::store::storage_doubt;
 use super::{Publish, Store, Trace};
 use crate::adapter::{Batches, DataFile, Effect, ExternalTable, LoadMark, Origin, Statement, StorageKey, Upload, View};
 use crate::driver::{Fate, Job, Load, Staged, Steps};
 use crate::model::scratch::Role;
-use crate::recovery::{Guard, Intent, Naming, Proof, Setback, is_refusal};
+use crate::recovery::{Guard, Setback};
 use crate::strategy::insert_into::swap;
-use crate::{Column, Error, Guarantee, Outcome, Result, TableDefinition, TableId, TableInfo, TableKind};
+use crate::{Column, Error, Result, TableDefinition, TableId, TableInfo, TableKind};
 
 pub(super) struct Publication {
     job: Arc<Job>,
@@ -40,26 +41,16 @@ impl Load for Publication {
         if let Some(files) = existing.and_then(|table| table.external.as_ref())
             && !(job.shape.added.is_empty() || job.is_full_load())
         {
-            steps
-                .send("add the new columns", Statement::AddColumns(files.table.clone(), job.shape.added.clone()))
-                .await?;
+            let add = Statement::AddColumns(files.table.clone(), job.shape.added.clone());
+            steps.send("add the new columns", add).await?;
         }
+        let view = |id, replace| Statement::PublishView(self.view(id, replace));
         match self.way {
             Way::Generation(Publish::View) if existing.is_none_or(is_view) => {
-                steps
-                    .send(
-                        "point the view at the new files",
-                        Statement::PublishView(self.view(&target.id, existing.is_some())),
-                    )
-                    .await?;
+                steps.send("point the view at the new files", view(&target.id, existing.is_some())).await?;
             }
             Way::Generation(Publish::View) => {
-                steps
-                    .send(
-                        "create a view of them",
-                        Statement::PublishView(self.view(&target.scratch(Role::NEXT, 0), false)),
-                    )
-                    .await?;
+                steps.send("create a view of them", view(&target.scratch(Role::NEXT, 0), false)).await?;
                 swap::plan(job, TableKind::View, steps).await?;
             }
             Way::Generation(Publish::Table) => swap::plan(job, TableKind::Table, steps).await?,
@@ -227,119 +218,6 @@ impl Publication {
             Route::Folder(_) if !is_foreign_view => job.missing_columns(current),
             _ => Err(job.changed("it is another kind of table")),
         }
-    }
-
-    async fn add_columns(&mut self, table: &TableInfo, columns: Vec<Column>) -> Result<(), Setback> {
-        self.store.live_folder(&self.job.target, table).await?;
-        self.job.add_columns(table, &columns).await?;
-        if let Some(files) = table.external.as_ref().filter(|_| is_view(table)) {
-            let mut definition = table.definition.clone();
-            definition.columns.extend(columns);
-            // If this came late, it would point the view back at files that a full load has superseded.
-            let view = View { id: table.id.clone(), table: files.table.clone(), definition, replace: true };
-            self.flip(view, Intent { load: None, ..self.guard.intent(Proof::None, Naming::default()) }).await?;
-        }
-        self.guard.late_failure.take().map_or(Ok(()), |error| Err(Setback::Final(error)))
-    }
-
-    async fn flip(&mut self, view: View, mut intent: Intent) -> Result<Effect> {
-        let (target, views) = (&self.job.target, self.job.target.writer.views()?);
-        let flip = target.submit(Statement::PublishView(view.clone())).await?;
-        intent.naming.ticket = flip.ticket_id();
-        let unticketed = async { views.publish_view(&view).await.map(|()| Effect::default()) };
-        self.guard.run(intent, flip.start(target, unticketed)).await
-    }
-
-    /// Puts this run's generation under the public name.
-    async fn publish(&mut self, publish: Publish, current: Option<&TableInfo>) -> Result<Effect> {
-        let job = self.job.clone();
-        let (target, naming) = (&job.target, || Naming { publishes: true, ..swap::naming(&job, current) });
-        self.check_files().await?;
-        match publish {
-            Publish::Table => {
-                match (swap::swap(&job, &mut self.guard, TableKind::Table, current, naming()).await, self.generation()?)
-                {
-                    (Err(error), Some(table)) if current.is_none() && is_refusal(&error) && self.guard.is_settled() => {
-                        self.create_in_place(ExternalTable { id: target.id.clone(), ..table }, naming()).await
-                    }
-                    (swapped, _) => swapped,
-                }
-            }
-            Publish::View if current.is_none_or(is_view) => {
-                self.flip(
-                    self.view(&target.id, current.is_some()),
-                    self.guard.intent(Trace::Generation.into(), naming()),
-                )
-                .await
-            }
-            Publish::View => {
-                let next = target.scratch(Role::NEXT, 0);
-                target.writer.tables.drop_table(TableKind::View, &next).await?;
-                target.writer.views()?.publish_view(&self.view(&next, false)).await?;
-                swap::swap(&job, &mut self.guard, TableKind::View, current, naming()).await
-            }
-        }
-    }
-
-    /// A catalog that refuses renames can still get a new table, though its partitions then arrive after it.
-    async fn create_in_place(&mut self, table: ExternalTable, naming: Naming) -> Result<Effect> {
-        let (tables, has_partitions) = (&self.store.tables, self.has_partitions(&table));
-        if has_partitions {
-            self.guard.guarantee = Guarantee::Incremental;
-        }
-        let create = async {
-            tables.create(&table).await?;
-            if has_partitions {
-                tables.register_partitions(&table.id).await.map_err(|error| error.with_outcome(Outcome::Unknown))?;
-            }
-            Ok(Effect::default())
-        };
-        self.guard.run(self.guard.intent(Trace::Generation.into(), naming), create).await
-    }
-
-    /// Finishes the upload into `folder`. A full load that commits after this look comes after the append.
-    async fn append_object(&mut self, folder: &StorageKey, table: &TableInfo) -> Result<Effect> {
-        let (target, upload) = (&self.job.target, self.upload.get_mut());
-        let Some(key) = self.files.first().map(|file| file.key.clone()) else { return Ok(Effect::default()) };
-        let finish = async {
-            let upload = upload.take().ok_or_else(|| Error::storage(format!("the upload of {key} has failed")))?;
-            upload.finish().await.map_err(storage_doubt).map(|()| Effect::default())
-        };
-        if self.store.live_folder(target, table).await? == *folder {
-            return self
-                .guard
-                .run(self.guard.intent(Trace::Object(key.clone()).into(), Naming::default()), finish)
-                .await;
-        }
-        if !target.run.wrote(key.name()) {
-            // It has an earlier run's name, so finishing it would pass for that run's commit.
-            let error = Error::storage(format!("a full load replaced {} during this write", target.id));
-            return Err(error.advise("Write again").with_retryable(true));
-        }
-        // A full load has superseded the folder, so the object is only staging now.
-        finish.await?;
-        let effect = self.append_files(table).await?;
-        if self.guard.is_settled()
-            && let Err(error) = self.store.storage.delete(&[key]).await
-        {
-            tracing::warn!(%error, "a staged file is left in a superseded folder");
-        }
-        Ok(effect)
-    }
-
-    /// Copies the staged files into the table's folder. Readers see them arrive one by one.
-    async fn append_files(&mut self, table: &TableInfo) -> Result<Effect> {
-        let ((), to) = futures::try_join!(self.check_files(), self.store.live_folder(&self.job.target, table))?;
-        if self.files.len() > 1 {
-            self.guard.guarantee = Guarantee::Incremental;
-        }
-        let partitioned = table.external.as_ref().filter(|_| !table.definition.partitioning.is_empty());
-        let register = partitioned.map(|files| files.table.clone());
-        let copies = Copies { from: self.folder()?, to, count: self.files.len(), register };
-        let (store, keys) = (&self.store, self.files.iter().map(|file| file.key.clone()).collect());
-        let intent =
-            Intent { is_piecemeal: true, ..self.guard.intent(Trace::Files(copies.clone()).into(), Naming::default()) };
-        self.guard.run(intent, async { copies.run(store, keys).await.map(|()| Effect::default()) }).await
     }
 
     /// Fails unless every staged file is still there. A folder that is gone would read as an empty table.
