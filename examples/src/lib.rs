@@ -1,6 +1,8 @@
-//! Pipelines built on lakeql.
+//! A pipeline, a write strategy and serializers, built on lakeql's public interface.
 
+pub mod formats;
 pub mod orders;
+pub mod spool;
 
 #[cfg(doctest)]
 mod manual {

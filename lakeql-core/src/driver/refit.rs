@@ -43,7 +43,8 @@ impl Job {
     }
 
     /// Adds columns ahead of the commit, to the table or to the one behind the view.
-    pub(crate) async fn add_columns(&self, table: &TableInfo, columns: &[Column]) -> Result<()> {
+    /// If the write then fails, its error says that they stay.
+    pub async fn add_columns(&self, table: &TableInfo, columns: &[Column]) -> Result<()> {
         let holder = table.external.as_ref().map_or(&table.id, |files| &files.table);
         self.target.writer.columns()?.add_columns(holder, columns).await?;
         self.added_early

@@ -44,12 +44,14 @@ impl StagingTable {
         Ok(Self { schema, parallel_inserts, batch_size: None, concurrency: None })
     }
 
-    pub(super) fn limited(self, batch_size: Option<NonZeroUsize>, concurrency: Option<NonZeroUsize>) -> Self {
+    /// Sets the most rows in one statement, and the most statements in flight.
+    #[must_use]
+    pub fn limited(self, batch_size: Option<NonZeroUsize>, concurrency: Option<NonZeroUsize>) -> Self {
         Self { batch_size, concurrency, ..self }
     }
 
-    /// No rows, of the job's columns.
-    pub(super) async fn no_rows(job: &Job) -> Result<Rows> {
+    /// An empty staging table of the job's columns, from which an `update` creates a table that is missing.
+    pub async fn no_rows(job: &Job) -> Result<Rows> {
         Ok(job.rows(Origin::Table(Self::new(job).await?.create(job, job.target.stamp() + 1).await?), Some(0)))
     }
 
