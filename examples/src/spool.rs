@@ -12,7 +12,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakeql::adapter::scratch::{Role, Run};
 use lakeql::adapter::{Batches, DataFile, Effect, LoadMark, Rows, Statement, StorageKey};
 use lakeql::strategy::{
-    Fate, FileWriter, Job, Load, Recovery, Settings, Staged, Staging, StagingTable, Steps, Strategy, Target, Task, Terms,
+    Fate, FileWriter, Job, Load, Recovery, Settings, Staged, Staging, StagingTable, Steps, Strategy, Target, Task,
+    Terms,
 };
 use lakeql::{Chore, Column, Condition, DataSource, Error, LoadStrategy, Maintenance, Result, StorageOps, TableInfo};
 

@@ -91,11 +91,13 @@ impl World {
             Ok(Listing { folders, objects: Vec::new() })
         });
         let (world, stored) = (self.clone(), |key| StoredObject { key, size: 0, modified: Default::default() });
-        storage.expect_list().returning(move |_| Ok(world.with(|seen| Vec::from_iter(seen.object.clone().map(stored)))));
+        storage
+            .expect_list()
+            .returning(move |_| Ok(world.with(|seen| Vec::from_iter(seen.object.clone().map(stored)))));
         let world = self.clone();
-        storage.expect_delete().returning(move |keys| {
-            world.call("delete", |seen| assert_eq!(seen.object.take().as_slice(), keys))
-        });
+        storage
+            .expect_delete()
+            .returning(move |keys| world.call("delete", |seen| assert_eq!(seen.object.take().as_slice(), keys)));
         storage
     }
 

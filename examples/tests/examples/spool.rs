@@ -3,13 +3,15 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use arrow::array::{Int64Array, RecordBatch};
 use futures::{StreamExt, stream};
 use lakeql::conformance::{Kit, Rig};
 use lakeql::delta::DeltaLake;
 use lakeql::strategy::Settings;
-use lakeql::{DataSource, Error, Lake, LoadStrategy, Records, Storage, StorageOps, StorageOptions};
+use lakeql::{
+    DataSource, Error, InsertInto, Lake, LoadStrategy, Records, Storage, StorageOps, StorageOptions, WriteStrategy,
+};
 use lakeql_examples::spool::Spool;
-use serde_json::json;
 
 fn parts() -> (Arc<dyn DataSource>, Arc<dyn StorageOps>) {
     let options = StorageOptions::new();
@@ -30,16 +32,20 @@ fn kit() -> Kit {
 
 lakeql::conformance_tests!(on_the_embedded_lake, kit());
 
-#[tokio::test]
-async fn the_engine_gets_no_row_before_the_input_has_ended() {
-    let (source, storage) = parts();
-    let spool = Spool { source: source.clone(), storage, batch_size: NonZeroUsize::new(1), settings: Settings::default() };
-    let lake = Lake::new(source.clone(), Arc::new(spool));
+/// How many tables the engine has when a long input comes to its end.
+async fn tables_at_the_end(source: Arc<dyn DataSource>, strategy: Arc<dyn WriteStrategy>) -> usize {
+    let lake = Lake::new(source.clone(), strategy);
     let schema = lake.resolve("sales.orders").unwrap().schema;
-    let batch = Records::from_json(&[json!({"id": 1}), json!({"id": 2})]).unwrap().into_batch().await.unwrap();
-    let end = async move { Err(Error::input(format!("{} tables", source.tables(&schema, "").await?.len()))) };
-    let input = Records::from_stream(batch.schema(), stream::iter(vec![Ok(batch); 100]).chain(stream::once(end)));
+    let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(0..100_000)) as _)]).unwrap();
+    let end = async move { Err(Error::input(source.tables(&schema, "").await?.len().to_string())) };
+    let input = Records::from_stream(batch.schema(), stream::iter(vec![Ok(batch); 30]).chain(stream::once(end)));
+    lake.write("sales.orders", input, LoadStrategy::Append).await.unwrap_err().message().parse().unwrap()
+}
 
-    let error = lake.write("sales.orders", input, LoadStrategy::Append).await.unwrap_err();
-    assert_eq!(error.message(), "0 tables");
+#[tokio::test]
+async fn unlike_inserts_it_leaves_the_engine_alone_until_the_input_has_ended() {
+    let (source, storage) = parts();
+    let spool = Spool { source: source.clone(), storage, batch_size: None, settings: Settings::default() };
+    assert_eq!(tables_at_the_end(source.clone(), Arc::new(spool)).await, 0);
+    assert_eq!(tables_at_the_end(source.clone(), Arc::new(InsertInto::new(source))).await, 1);
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use lakeql_core::adapter::{FileFormat, Listing, StorageKey, StoredObject, Upload};
+use lakeql_core::adapter::{FileFormat, Listing, Serialized, StorageKey, StoredObject, Upload};
 use lakeql_core::arrow::array::RecordBatch;
 use lakeql_core::arrow::datatypes::SchemaRef;
 use lakeql_core::{Condition, Error, Result, Serializer, StorageOps};
@@ -47,14 +47,14 @@ impl Serializer for Files {
         &self,
         _: SchemaRef,
         rows: BoxStream<'static, Result<RecordBatch>>,
-    ) -> BoxStream<'static, Result<Bytes>> {
+    ) -> BoxStream<'static, Result<Serialized>> {
         let batches = self.batches.clone();
         let keep = move |batch| {
             let mut batches = batches.lock().unwrap();
             batches.push(batch);
             Bytes::copy_from_slice(&(batches.len() - 1).to_le_bytes())
         };
-        rows.map_ok(keep).boxed()
+        rows.map_ok(keep).map_ok(Serialized::from).boxed()
     }
 }
 
