@@ -158,6 +158,7 @@ impl Catalog for RestCatalog {
     async fn commit(&self, table: &TableId, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<()> {
         let commit = async {
             let identifier = json!({ "namespace": [spell(&table.schema.name)?], "name": spell(&table.name)? });
+            let updates: Vec<_> = updates.iter().map(|update| spelled_out(update, requirements)).collect();
             let body = json!({ "identifier": identifier, "requirements": requirements, "updates": updates });
             let call = Call::post(self.client.routes().await?.table(table)?, &body)?;
             let creates = requirements.contains(&TableRequirement::NotExist);
@@ -183,6 +184,19 @@ impl Catalog for RestCatalog {
     fn storage(&self, table: &LoadedTable, url: &str) -> Result<(Arc<dyn StorageOps>, StorageKey)> {
         self.storages.locate(&self.client, table, url)
     }
+}
+
+/// Iceberg's Java before 1.8 takes a new schema's highest id for the table's, and refuses one that has fallen.
+fn spelled_out(update: &TableUpdate, requirements: &[TableRequirement]) -> serde_json::Value {
+    let mut json = json!(update);
+    if let TableUpdate::AddSchema { schema } = update {
+        let assigned = requirements.iter().filter_map(|requirement| match requirement {
+            TableRequirement::LastAssignedFieldIdMatch { last_assigned_field_id } => Some(*last_assigned_field_id),
+            _ => None,
+        });
+        json["last-column-id"] = assigned.fold(schema.highest_field_id(), i32::max).into();
+    }
+    json
 }
 
 fn if_found<T>(result: Result<T>) -> Result<Option<T>> {

@@ -1,0 +1,3 @@
+//! The Iceberg strategy and its REST client, against scripted servers and those of `scripts/servers`.
+
+mod rest;
