@@ -9,7 +9,7 @@ use lakeql_types::infer::Spelling;
 
 use crate::align::{self, Part};
 use crate::files::Options;
-use crate::parallel::blocking;
+use crate::parallel::detached;
 use crate::partitions::Partitions;
 use crate::paths::Lister;
 use crate::rejects::Rejects;
@@ -77,7 +77,7 @@ pub(crate) async fn open(files: Files, table: &[Column], types: Types) -> Result
             Format::Csv | Format::Tsv => parts.push(text::open::<CsvFiles>(run, reader, &partitions, types).await?),
             Format::Parquet | Format::Arrow => {
                 let each = move || run.into_iter().map(|source| typed(source, &reader, &partitions)).collect();
-                parts.extend::<Vec<_>>(blocking(each).await?);
+                parts.extend::<Vec<_>>(detached(each).await?);
             }
         }
     }
@@ -88,12 +88,12 @@ pub(crate) async fn open(files: Files, table: &[Column], types: Types) -> Result
         return Ok(records);
     }
     let schema = records.schema().clone();
-    let finish = blocking(move || reader.rejects().finish().map(|()| stream::empty()));
+    let finish = detached(move || reader.rejects().finish().map(|()| stream::empty()));
     Ok(Records::from_stream(schema, records.chain(stream::once(finish).try_flatten())))
 }
 
 async fn list(paths: Vec<std::path::PathBuf>, reader: Arc<Reader>) -> Result<Vec<Arc<Source>>> {
-    blocking(move || {
+    detached(move || {
         let Reader { options, progress, .. } = &*reader;
         let lister = Lister { any_extension: options.format.is_some(), rejects: options.rejects.as_deref(), progress };
         lister.list(&paths)?.into_iter().map(|file| Source::new(file, options.format).map(Arc::new)).collect()

@@ -26,15 +26,16 @@ pub(crate) fn on_thread<T: Send + 'static>(
             }
         };
         let thread = std::thread::Builder::new().name("lakeql-input".into()).spawn(run);
-        thread.map_err(|error| Error::input(format!("cannot start a thread to read on: {error}")))?;
+        thread
+            .map_err(|error| Error::input(format!("cannot start a thread to read on: {error}")).with_source(error))?;
         Ok::<_, Error>(stream::poll_fn(move |context| receiver.poll_recv(context)))
     };
     stream::once(start).try_flatten().boxed()
 }
 
-/// The result of one piece of blocking work. Unlike `spawn_blocking`, a wait for standard input
-/// does not keep the runtime from shutting down.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+/// The result of blocking work on a thread that nobody joins. So, unlike with core's `blocking`, a wait for
+/// standard input does not keep the runtime from shutting down.
+pub(crate) async fn detached<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     on_thread(1, |send| send(work()?)).try_next().await?.ok_or_else(lost)
 }
 

@@ -42,7 +42,7 @@ pub(crate) fn open(source: Arc<Source>, progress: ReadProgress, compact: bool) -
 }
 
 fn invalid(error: ParquetError) -> Error {
-    Error::input(error.to_string())
+    Error::input(error.to_string()).with_source(error)
 }
 
 fn decode(

@@ -120,6 +120,9 @@ pub(crate) fn shown(path: &Path) -> String {
     }
 }
 
-pub(crate) fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::input(format!("cannot read {}: {why}", shown(path)))
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) fn unreadable(path: &Path, why: impl Into<Cause>) -> Error {
+    let why = why.into();
+    Error::input(format!("cannot read {}: {why}", shown(path))).with_source(why)
 }

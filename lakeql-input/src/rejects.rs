@@ -8,7 +8,7 @@ use tempfile::{Builder, NamedTempFile};
 
 use crate::ReadProgress;
 use crate::files::Options;
-use crate::paths::shown;
+use crate::paths::{Cause, shown};
 
 /// A row that cannot be loaded.
 #[derive(Debug)]
@@ -66,9 +66,9 @@ impl Rejects {
         let Some((path, _)) = self.target.take() else { return Ok(()) };
         self.draft(&path)?;
         self.draft.take().map_or(Ok(()), |draft| {
-            let file = draft.into_inner().map_err(|error| failed(&path, error))?;
+            let file = draft.into_inner().map_err(|error| failed(&path, error.into_error()))?;
             file.as_file().sync_all().map_err(|error| failed(&path, error))?;
-            file.persist(&path).map(drop).map_err(|error| failed(&path, error))
+            file.persist(&path).map(drop).map_err(|error| failed(&path, error.error))
         })
     }
 
@@ -92,6 +92,7 @@ fn folder(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."))
 }
 
-fn failed(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::config(format!("cannot write the rejects file {}: {why}", shown(path)))
+fn failed(path: &Path, why: impl Into<Cause>) -> Error {
+    let why = why.into();
+    Error::config(format!("cannot write the rejects file {}: {why}", shown(path))).with_source(why)
 }

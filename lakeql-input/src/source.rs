@@ -1,6 +1,5 @@
 //! One input file: its format, and its bytes from beneath any compression.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
@@ -10,7 +9,7 @@ use lakeql_core::{Error, Result};
 
 use crate::format::foreign;
 use crate::partitions::PartitionValues;
-use crate::paths::{Listed, shown, unreadable};
+use crate::paths::{Cause, Listed, shown, unreadable};
 use crate::stamp::Stamp;
 use crate::{Format, ReadProgress};
 
@@ -51,7 +50,7 @@ impl Source {
         let mut start = Vec::new();
         bytes.take(SNIFFED_BYTES).read_to_end(&mut start).map_err(|error| source.failed(error))?;
         if let Some(what) = foreign(&start).filter(|_| format.is_none()) {
-            return Err(source.failed(format_args!("it is {what}")));
+            return Err(source.failed(format!("it is {what}")));
         }
         let told = format.or(Format::of_signature(&start)).or(Format::of_name(&source.path));
         source.format = told.unwrap_or_else(|| Format::of_text(&start));
@@ -76,7 +75,7 @@ impl Source {
         Ok(Cursor { file, stamp: self.stamp, at: 0, size: self.size, progress: None })
     }
 
-    pub fn failed(&self, why: impl Display) -> Error {
+    pub fn failed(&self, why: impl Into<Cause>) -> Error {
         unreadable(&self.path, why)
     }
 
@@ -108,6 +107,7 @@ impl Source {
             let folder = shown(&std::env::temp_dir());
             Error::input(format!("cannot copy {} to the temporary folder {folder}: {error}", self.name))
                 .advise("Set TMPDIR to a writable folder with room for it")
+                .with_source(error)
         };
         let (mut copy, mut size) = (tempfile::tempfile().map_err(no_room)?, 0);
         let mut bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);

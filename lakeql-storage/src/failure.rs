@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt::Display;
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lakeql_core::{Error, ErrorKind};
@@ -66,7 +67,12 @@ impl Failures {
             Some(_) => (ErrorKind::Storage, true),
             None => (ErrorKind::Storage, status("5") || status("429")),
         };
-        Error::new(kind, self.blank(&message)).with_retryable(retryable)
+        let failure = Error::new(kind, self.blank(&message)).with_retryable(retryable);
+        // Only the system's error is kept: the others may hold a signed URL, or a reply that echoes a key.
+        match causes().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()) {
+            Some(code) => failure.with_source(io::Error::from_raw_os_error(code)),
+            None => failure,
+        }
     }
 
     pub fn blank(&self, message: &str) -> String {

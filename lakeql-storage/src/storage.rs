@@ -67,7 +67,8 @@ impl Storage {
     /// The path of a key in [`object_store`](Self::object_store).
     pub fn path(&self, key: &StorageKey) -> Result<Path> {
         // `Path::from` and `join` would percent-encode the key.
-        Path::parse(format!("{}/{key}", self.prefix())).map_err(|error| Error::storage(error.to_string()))
+        Path::parse(format!("{}/{key}", self.prefix()))
+            .map_err(|error| Error::storage(error.to_string()).with_source(error))
     }
 
     /// The base, if it is a local folder.

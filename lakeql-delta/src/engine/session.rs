@@ -82,7 +82,7 @@ impl Session {
     }
 
     pub fn failed(&self, error: DataFusionError) -> Error {
-        failure::of_engine(&self.storage, &error)
+        failure::of_engine(&self.storage, error)
     }
 
     /// A table's rows, or those of some of its files, with [`FILE_COLUMN`] if `name_files`.
@@ -126,7 +126,7 @@ impl Session {
         options.optimizer.hash_join_single_partition_threshold = usize::MAX;
         options.optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
         options.execution.batch_size =
-            ConfigNonZeroUsize::try_new(rows.batch_rows()).map_err(|it| failure::of_engine(&self.storage, &it))?;
+            ConfigNonZeroUsize::try_new(rows.batch_rows()).map_err(|it| failure::of_engine(&self.storage, it))?;
         if !rows.fits_hash_table(None) {
             options.execution.target_partitions = SPILLING_THREADS;
             let runtime = RuntimeEnvBuilder::from_runtime_env(&self.runtime)
@@ -207,7 +207,7 @@ impl Session {
 
     pub fn parse(template: &str) -> Result<ast::Statement> {
         let parsed = Parser::new(&GenericDialect).try_with_sql(template).and_then(|mut it| it.parse_statement());
-        parsed.map_err(|error| Error::query(error.to_string()))
+        parsed.map_err(|error| Error::query(error.to_string()).with_source(error))
     }
 
     /// The plan's rows. It starts when they are first polled, and stops when they are dropped.
@@ -216,7 +216,7 @@ impl Session {
         let context = Arc::new(TaskContext::from(&self.state).with_runtime(self.runtime.clone()));
         let (schema, storage) = (plan.schema(), self.storage.clone());
         let batches = stream::once(async move { execute_stream(plan, context) }).try_flatten();
-        Ok(Records::from_stream(schema, batches.map_err(move |error| failure::of_engine(&storage, &error))))
+        Ok(Records::from_stream(schema, batches.map_err(move |error| failure::of_engine(&storage, error))))
     }
 
     pub async fn select(&self, template: &str, parts: &[Expr]) -> Result<Records> {

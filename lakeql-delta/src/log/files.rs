@@ -1,6 +1,6 @@
 //! Data files as the log records them: the `add` and `remove` actions.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use bytes::Bytes;
 use chrono::Utc;
+use deltalake::kernel::{Action, Add, DeletionVectorDescriptor, Remove};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use lakeql_core::adapter::{DataFile, StorageKey, partition_text};
@@ -43,7 +44,7 @@ pub(crate) struct LiveFile {
     /// Exactly as in the log, where only the same spelling removes it.
     pub path: String,
     pub size: u64,
-    pub deletion_vector: Option<Value>,
+    pub deletion_vector: Option<DeletionVectorDescriptor>,
     #[serde(default)]
     file_constant_values: Constants,
 }
@@ -51,7 +52,7 @@ pub(crate) struct LiveFile {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Constants {
-    partition_values: Option<BTreeMap<String, Option<String>>>,
+    partition_values: Option<HashMap<String, Option<String>>>,
 }
 
 impl LiveFile {
@@ -65,19 +66,16 @@ impl LiveFile {
     }
 
     pub(super) fn removal(&self, data_change: bool) -> Value {
-        let mut action = json!({
-            "path": self.path,
-            "deletionTimestamp": Utc::now().timestamp_millis(),
-            "dataChange": data_change,
-            "extendedFileMetadata": true,
-            "partitionValues": self.file_constant_values.partition_values.clone().unwrap_or_default(),
-            "size": self.size,
-        });
-        if let Some(Value::Object(vector)) = &self.deletion_vector {
-            let given = vector.iter().filter(|(_, value)| !value.is_null());
-            action["deletionVector"] = given.map(|(name, value)| (name.clone(), value.clone())).collect();
-        }
-        json!({ "remove": action })
+        let removal = Remove {
+            data_change,
+            deletion_timestamp: Some(Utc::now().timestamp_millis()),
+            extended_file_metadata: Some(true),
+            partition_values: Some(self.file_constant_values.partition_values.clone().unwrap_or_default()),
+            size: Some(self.size as i64),
+            deletion_vector: self.deletion_vector.clone(),
+            ..Remove::default()
+        };
+        with_path(Action::Remove(removal), &self.path)
     }
 }
 
@@ -86,7 +84,7 @@ impl Table {
     pub async fn files(&self) -> Result<Vec<LiveFile>> {
         let mut batches = self.snapshot.files(self.log.reader.as_ref(), None);
         let mut files = Vec::new();
-        while let Some(batch) = batches.try_next().await.map_err(|error| self.log.unreadable(&error))? {
+        while let Some(batch) = batches.try_next().await.map_err(|error| self.log.unreadable(error))? {
             files.extend(live_files(&batch).map_err(|error| self.log.malformed(error))?);
         }
         files.sort_by(|left, right| left.path.cmp(&right.path));
@@ -94,7 +92,7 @@ impl Table {
     }
 }
 
-fn live_files(batch: &RecordBatch) -> Result<Vec<LiveFile>, Box<dyn std::error::Error>> {
+fn live_files(batch: &RecordBatch) -> Result<Vec<LiveFile>, Box<dyn std::error::Error + Send + Sync>> {
     let wanted = ["path", "size", "deletionVector", "fileConstantValues"].map(|name| batch.schema_ref().index_of(name));
     let batch = batch.project(&wanted.into_iter().collect::<Result<Vec<_>, _>>()?)?;
     let mut writer = arrow::json::WriterBuilder::new()
@@ -108,15 +106,21 @@ fn live_files(batch: &RecordBatch) -> Result<Vec<LiveFile>, Box<dyn std::error::
 /// A file that is ready to be committed.
 pub(crate) struct NewFile {
     pub partition: Partition,
-    action: Value,
+    action: Add,
 }
 
 impl NewFile {
     pub(super) fn addition(&self, data_change: bool) -> Value {
-        let mut action = self.action.clone();
-        action["dataChange"] = data_change.into();
-        json!({ "add": action })
+        with_path(Action::Add(Add { data_change, ..self.action.clone() }), &self.action.path)
     }
+}
+
+/// delta-rs would escape the path in its own way: it leaves a `+`, which some engines read as a space, and only
+/// the spelling that added a file removes it.
+fn with_path(action: Action, path: &str) -> Value {
+    let mut action = json!(action);
+    action.as_object_mut().into_iter().flatten().for_each(|(_, file)| file["path"] = path.into());
+    action
 }
 
 impl Log {
@@ -136,11 +140,11 @@ impl Log {
         if reader.stored_size().await? != file.size || file.partition.len() != definition.partitioning.len() {
             return Err(misfit("is not what was uploaded"));
         }
-        let mut values = BTreeMap::new();
+        let mut values = HashMap::new();
         let mut partition = Vec::new();
         for (column, value) in partition_columns(definition).zip(&file.partition) {
             partition.push(spell(column, value)?);
-            values.insert(column.name.as_str(), partition.last().cloned().flatten());
+            values.insert(column.name.as_str().to_owned(), partition.last().cloned().flatten());
         }
         for column in definition.columns.iter().filter(|column| !column.nullable) {
             let name = column.name.as_str();
@@ -155,13 +159,14 @@ impl Log {
                 return Err(Error::constraint(format!("column {name} of {table} is NOT NULL, and would get a NULL")));
             }
         }
-        let action = json!({
-            "path": utf8_percent_encode(path, ESCAPED_IN_PATHS).to_string(),
-            "partitionValues": values,
-            "size": file.size,
-            "modificationTime": Utc::now().timestamp_millis(),
-            "stats": serde_json::to_string(&Statistics::of(file)).map_err(|error| self.malformed(error))?,
-        });
+        let action = Add {
+            path: utf8_percent_encode(path, ESCAPED_IN_PATHS).to_string(),
+            partition_values: values,
+            size: file.size as i64,
+            modification_time: Utc::now().timestamp_millis(),
+            stats: Some(serde_json::to_string(&Statistics::of(file)).map_err(|error| self.malformed(error))?),
+            ..Add::default()
+        };
         Ok(NewFile { partition, action })
     }
 

@@ -36,7 +36,8 @@ const SETTABLE_PROPERTIES: [&str; 4] = [
     "delta.logRetentionDuration",
 ];
 
-/// Kept as JSON, so that what another writer put there survives a change of columns.
+/// Kept as JSON, so that what another writer put there survives a change of columns. delta-rs's types for
+/// these two actions can only be made from JSON, and cannot change a table's partitioning or features.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Metadata {
     action: Value,

@@ -100,7 +100,7 @@ impl Log {
                 Table::new(self.clone(), snapshot, entry).map(Some)
             }
             Err(DeltaTableError::NotATable(_)) => Ok(None),
-            Err(error) => Err(self.unreadable(&error)),
+            Err(error) => Err(self.unreadable(error)),
         }
     }
 
@@ -149,12 +149,13 @@ impl Log {
         self.storage.failure(format_args!("{verb} {}", self.storage.url(&self.folder)), error)
     }
 
-    pub fn unreadable(&self, error: &DeltaTableError) -> Error {
+    pub fn unreadable(&self, error: DeltaTableError) -> Error {
         failure::of_log(&self.storage, &self.id, error)
     }
 
-    fn malformed(&self, error: impl std::fmt::Display) -> Error {
-        Error::storage(format!("the log of {} is malformed: {error}", self.id))
+    fn malformed(&self, error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        let error = error.into();
+        Error::storage(format!("the log of {} is malformed: {error}", self.id)).with_source(error)
     }
 }
 

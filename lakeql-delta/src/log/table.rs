@@ -76,7 +76,7 @@ impl Table {
             let snapshot = EagerSnapshot::try_new(reader, Some(self.version())).await?;
             snapshot.transaction_version(reader, application_id(id)).await
         };
-        recorded.await.map_err(|error| self.log.unreadable(&error))
+        recorded.await.map_err(|error| self.log.unreadable(error))
     }
 }
 
@@ -88,7 +88,7 @@ impl Log {
             table.load_version(version).await?;
             checkpoints::create_checkpoint(&table, None).await
         };
-        written.await.map_err(|error| self.unreadable(&error).context("cannot write a checkpoint"))
+        written.await.map_err(|error| self.unreadable(error).context("cannot write a checkpoint"))
     }
 }
 

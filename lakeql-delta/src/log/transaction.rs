@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chrono::Utc;
+use deltalake::kernel::{self, Action, CommitInfo, IsolationLevel};
 use lakeql_core::adapter::LoadMark;
 use lakeql_core::{Column, Condition, Error, ErrorKind, Outcome, Result};
 use object_store::{ObjectStore, PutMode};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::table::application_id;
 use super::{LiveFile, Log, Metadata, NewFile, Table, entry_path};
@@ -123,30 +124,30 @@ impl Transaction {
 
     pub(super) fn entry(&self, table: Option<&Table>, removed: &[LiveFile]) -> Bytes {
         let now = Utc::now().timestamp_millis();
-        let parameters = match (self.operation, &self.removal) {
-            ("WRITE", Removal::Everything | Removal::Partitions) => json!({ "mode": "Overwrite" }),
-            ("WRITE", _) => json!({ "mode": "Append" }),
-            _ => json!({}),
-        };
-        let information = json!({ "commitInfo": {
-            "timestamp": now,
-            "operation": self.operation,
-            "operationParameters": parameters,
-            "readVersion": table.map(Table::version),
-            "isolationLevel": "Serializable",
-            "isBlindAppend": matches!(self.removal, Removal::Nothing) && !self.reads_rows,
-            "engineInfo": concat!("lakeql/", env!("CARGO_PKG_VERSION")),
+        let overwrites = matches!(self.removal, Removal::Everything | Removal::Partitions);
+        let mode = ("mode".into(), if overwrites { "Overwrite" } else { "Append" }.into());
+        let information = CommitInfo {
+            timestamp: Some(now),
+            operation: Some(self.operation.into()),
+            operation_parameters: Some((self.operation == "WRITE").then_some(mode).into_iter().collect()),
+            read_version: table.map(Table::version),
+            isolation_level: Some(IsolationLevel::Serializable),
+            is_blind_append: Some(matches!(self.removal, Removal::Nothing) && !self.reads_rows),
+            engine_info: Some(concat!("lakeql/", env!("CARGO_PKG_VERSION")).into()),
             // No two entries are equal, so a writer can tell its own.
-            "txnId": uuid::Uuid::new_v4().to_string(),
-        }});
+            info: [("txnId".into(), uuid::Uuid::new_v4().to_string().into())].into(),
+            ..CommitInfo::default()
+        };
         let data_change = !matches!(self.removal, Removal::Compacted(_));
-        let load = |load: &LoadMark| json!({ "txn": { "appId": application_id(&load.id), "version": load.fingerprint, "lastUpdated": now } });
-        let actions = std::iter::once(information)
+        let load = |load: &LoadMark| {
+            kernel::Transaction::new_with_last_update(application_id(&load.id), load.fingerprint, Some(now))
+        };
+        let actions = std::iter::once(json!(Action::CommitInfo(information)))
             .chain(self.metadata.iter().flat_map(|metadata| metadata.actions(table.map(|table| &table.metadata))))
-            .chain(self.load.iter().map(load))
+            .chain(self.load.iter().map(|mark| json!(Action::Txn(load(mark)))))
             .chain(removed.iter().map(|file| file.removal(data_change)))
             .chain(self.added.iter().map(|file| file.addition(data_change)));
-        actions.map(|action: Value| action.to_string() + "\n").collect::<String>().into()
+        actions.map(|action| action.to_string() + "\n").collect::<String>().into()
     }
 }
 

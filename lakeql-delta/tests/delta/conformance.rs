@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakeql_core::conformance::Kit;
+use lakeql_conformance::Kit;
 use lakeql_storage::ParquetSerializer;
 
 use crate::fixture::Fixture;
@@ -16,5 +16,5 @@ fn kit(with_storage: bool) -> Kit {
     kit.holding(folder)
 }
 
-lakeql_core::conformance_tests!(storage, kit(true));
-lakeql_core::conformance_tests!(insert, kit(false));
+lakeql_conformance::conformance_tests!(storage, kit(true));
+lakeql_conformance::conformance_tests!(insert, kit(false));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lakeql_core::{ErrorKind, LoadStrategy, Maintenance};
+use lakeql_core::{Chore, ErrorKind, LoadStrategy, Maintenance};
 use serde_json::{Value, json};
 
 use crate::fixture::Fixture;
@@ -68,7 +68,8 @@ async fn rows_under_a_deletion_vector_stay_deleted() {
         lake.commit("t", 2, &[json!({ "remove": { "path": add["path"], "dataChange": true } }), json!({ "add": add })]);
         assert_eq!(lake.rows("SELECT count(*), sum(n) FROM t").await, ["24|363"]);
         if compact {
-            assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["compacted 1 file into 1"]);
+            let done = lake.lake.maintain("t", Maintenance::default()).await.unwrap();
+            assert_eq!(done, [Chore::Compact { files: Some(1), into: Some(1) }]);
         }
         let rows = lake.query("SELECT * FROM (VALUES (18), (19), (20)) v (n)").await;
         let receipt = lake.lake.write("t", rows, LoadStrategy::upsert(["n"])).await.unwrap();

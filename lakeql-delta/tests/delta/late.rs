@@ -6,6 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
+use lakeql_core::adapter::Writes;
 use lakeql_core::{DataSource, Error, Maintenance, Outcome, TableName};
 use lakeql_delta::DeltaLake;
 use lakeql_storage::StorageOptions;
@@ -198,7 +199,7 @@ async fn overtaken(stalled: &'static str, table: &str, others: &[&str]) -> Error
     let writer = lake.clone();
     let stalled = tokio::spawn(async move { writer.run_sql(stalled).await });
     gate.wait();
-    let (table, expire) = (lake.resolve(&name).unwrap(), Maintenance { retain: Some(Duration::ZERO), dry_run: false });
+    let (table, expire) = (lake.resolve(&name).unwrap(), Maintenance::default().retain(Duration::ZERO));
     for other in others {
         match *other {
             "maintain" => drop(lake.maintain(&table, expire).await.unwrap()),

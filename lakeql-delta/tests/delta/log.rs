@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use lakeql_core::adapter::{Change, Commit, DataFile, Effect, Origin, Rows, Statement};
-use lakeql_core::{DataSource, LoadStrategy, Outcome, TableManager};
+use lakeql_core::adapter::{Change, Commit, DataFile, Origin, Rows, Writes};
+use lakeql_core::{LoadStrategy, Outcome, TableManager};
 use serde_json::json;
 
 use crate::fixture::{Fixture, files_in};
@@ -30,18 +30,31 @@ async fn files_are_committed_with_true_statistics() {
 }
 
 #[tokio::test]
-async fn a_staged_file_that_has_vanished_fails_the_commit() {
+async fn a_staged_file_that_is_gone_cut_short_or_of_another_format_fails_the_commit() {
     let lake = Fixture::with(&["CREATE TABLE t AS SELECT 1 AS n"]).await;
     let table = lake.lake.describe("t").await.unwrap().unwrap();
-    let key = lake.delta.folder(&table.id).unwrap().join("gone.parquet").unwrap();
-    let origin = Origin::Files(vec![DataFile { key, partition: Vec::new(), rows: 1, size: 400 }]);
-    let rows = Rows { origin, columns: table.definition.columns.clone(), numbered: false, count: Some(1), pick: None };
-    let change = Change::Replace { definition: None };
-    let commit = Commit { table, rows, change, auto_increment: None, load: None, slice: None };
-    let result: lakeql_core::Result<Effect> = lake.delta.execute(&Statement::Commit(Box::new(commit))).await;
-    let error = result.unwrap_err();
-    assert!(error.message().contains("vanished") && error.outcome() == Outcome::Unchanged, "{error}");
+    fs::write(lake.table("t").join("short.parquet"), [0; 399]).unwrap();
+    fs::write(lake.table("t").join("rows.csv"), [0; 400]).unwrap();
+    for (name, why) in [("gone.parquet", "vanished"), ("short.parquet", "not what was"), ("rows.csv", "not Parquet")] {
+        let key = lake.delta.folder(&table.id).unwrap().join(name).unwrap();
+        let rows = Rows::new(Origin::Files(vec![DataFile::new(key, 1, 400)]), table.definition.columns.clone());
+        let commit = Commit::new(table.clone(), rows, Change::Replace { definition: None });
+        let error = lake.delta.commit(&commit).await.unwrap_err();
+        assert!(error.message().contains(why) && error.outcome() == Outcome::Unchanged, "{error}");
+    }
     assert_eq!(lake.rows("SELECT * FROM t").await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_partition_keeps_one_spelling_from_its_addition_to_its_removal() {
+    let lake = Fixture::new();
+    let row = lake.query("SELECT 1 AS n, 'a+é' AS s, TIMESTAMP '2024-01-02 03:04:05' AS at").await;
+    lake.lake.write("t", row, LoadStrategy::Append).partition_by("s").partition_by("at").await.unwrap();
+    lake.run("DELETE FROM t WHERE n = 1").await;
+    let (added, removed) = (lake.action("t", 0, "add"), lake.action("t", 1, "remove"));
+    assert!(added["path"].as_str().unwrap().starts_with("s=a%2B%C3%A9/at=2024-01-02%2003%253A04%253A05/"), "{added}");
+    assert_eq!(added["partitionValues"], json!({ "s": "a+é", "at": "2024-01-02 03:04:05.000000" }));
+    assert_eq!((&removed["path"], &removed["partitionValues"]), (&added["path"], &added["partitionValues"]));
 }
 
 #[tokio::test]

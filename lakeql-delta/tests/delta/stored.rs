@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 
-use lakeql_core::{AsOf, LoadStrategy, Maintenance};
+use lakeql_core::{AsOf, Chore, LoadStrategy, Maintenance};
 
 use crate::fixture::{Fixture, files_in, lines};
 
@@ -63,8 +63,8 @@ async fn a_stored_lake_takes_writes() {
     lake.run(&format!("INSERT INTO events {EVENT}")).await;
     assert_eq!(lake.action("events", 2, "add")["partitionValues"]["at"], "2024-05-31T22:30:00.000001Z");
     assert_eq!(lake.rows("SELECT n FROM events WHERE at = '2024-05-31T22:30:00.000001Z'").await, ["1", "1"]);
-    let compaction = lake.lake.maintain("events", Maintenance { retain: None, dry_run: true }).await.unwrap();
-    assert_eq!(compaction, ["would compact 2 files"]);
+    let compaction = lake.lake.maintain("events", Maintenance::default().dry_run(true)).await.unwrap();
+    assert_eq!(compaction, [Chore::Compact { files: Some(2), into: None }]);
     let rows = lake.query(&EVENT.replace("1 AS n", "2 AS n")).await;
     lake.lake.write("events", rows, LoadStrategy::OverwritePartitions).await.unwrap();
     assert_eq!(lake.rows("SELECT n FROM events").await, ["2"]);

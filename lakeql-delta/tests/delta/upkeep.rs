@@ -3,11 +3,17 @@
 use std::fs;
 use std::time::Duration;
 
-use lakeql_core::{AsOf, LoadStrategy, Maintenance};
+use lakeql_core::{AsOf, Chore, LoadStrategy, Maintenance};
 
 use crate::fixture::{Fixture, age, files_in, lines};
 
-const NOW: Maintenance = Maintenance { retain: Some(Duration::ZERO), dry_run: false };
+fn now() -> Maintenance {
+    Maintenance::default().retain(Duration::ZERO)
+}
+
+fn compacted(files: u64, into: Option<u64>) -> [Chore; 1] {
+    [Chore::Compact { files: Some(files), into }]
+}
 
 async fn load(lake: &Fixture, id: &str) -> bool {
     let write = lake.lake.write("t", lake.query("SELECT 0 AS n").await, LoadStrategy::Append).load_id(id);
@@ -30,9 +36,9 @@ async fn every_version_can_be_read_until_it_expires() {
         .iter()
         .filter(|file| !file.to_str().unwrap().contains("_delta_log"))
         .for_each(|it| age(it, 90));
-    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["compacted 2 files into 1"]);
+    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), compacted(2, Some(1)));
     assert_eq!(lines(read(AsOf::Version(0)).await.unwrap()).await, ["1"]);
-    lake.lake.maintain("t", NOW).await.unwrap();
+    lake.lake.maintain("t", now()).await.unwrap();
     assert!(read(AsOf::Version(0)).await.unwrap_err().message().contains("expired"));
     assert_eq!(lines(read(AsOf::Version(3)).await.unwrap()).await, ["2", "3"]);
 }
@@ -46,16 +52,13 @@ async fn many_small_appends_become_one_file() {
     }
     let before = files_in(&lake.root);
     assert!(before.iter().any(|file| file.ends_with("00000000000000000180.checkpoint.parquet")));
-    assert_eq!(
-        lake.lake.maintain("t", Maintenance { dry_run: true, ..NOW }).await.unwrap(),
-        ["would compact 200 files"]
-    );
+    assert_eq!(lake.lake.maintain("t", now().dry_run(true)).await.unwrap(), compacted(200, None));
     assert_eq!(files_in(&lake.root), before);
 
-    lake.lake.maintain("t", NOW).await.unwrap();
+    lake.lake.maintain("t", now()).await.unwrap();
     assert_eq!(lake.data_files("t").len(), 1);
     assert_eq!(lake.rows("SELECT count(*), count(DISTINCT n), sum(n) FROM t").await, ["200|200|19900"]);
-    assert_eq!(lake.lake.maintain("t", NOW).await.unwrap(), [""; 0]);
+    assert_eq!(lake.lake.maintain("t", now()).await.unwrap(), []);
 }
 
 #[tokio::test]
@@ -65,9 +68,12 @@ async fn load_ids_outlive_the_log_entries_that_recorded_them() {
         assert!(!load(&lake, id).await);
     }
     files_in(&lake.root).iter().for_each(|file| age(file, 29));
-    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["compacted 3 files into 1"]);
+    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), compacted(3, Some(1)));
     (0..3).for_each(|version| age(&lake.entry("t", version), 31));
-    assert_eq!(lake.lake.maintain("t", Maintenance::default()).await.unwrap(), ["removed 2 old versions from the log"]);
+    assert_eq!(
+        lake.lake.maintain("t", Maintenance::default()).await.unwrap(),
+        [Chore::Expire { retain: Duration::from_secs(30 * 24 * 3600), versions: Some(2) }]
+    );
     assert!(!lake.entry("t", 0).exists());
     assert_eq!(lake.lake.history("t").await.unwrap()[0].version, 2);
     assert_eq!(lines(lake.lake.read("t", Some(AsOf::Version(2))).await.unwrap()).await.len(), 3);
@@ -95,7 +101,7 @@ async fn only_what_a_dead_writer_left_is_deleted() {
         fs::write(&file, "x").unwrap();
         age(&file, days);
     }
-    lake.lake.maintain("t", NOW).await.unwrap();
+    lake.lake.maintain("t", now()).await.unwrap();
     for (name, _, stays) in files {
         assert_eq!(lake.table("t").join(name).exists(), stays, "{name}");
     }

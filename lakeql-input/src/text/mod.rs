@@ -18,7 +18,7 @@ use lakeql_types::infer::Reading;
 use self::chunks::{Chunk, Chunks};
 use crate::align::Part;
 use crate::open::{Reader, Types};
-use crate::parallel::{blocking, in_order};
+use crate::parallel::{detached, in_order};
 use crate::partitions::Partitions;
 use crate::rejects::Reject;
 use crate::source::Source;
@@ -90,7 +90,7 @@ pub(crate) async fn open<T: TextFiles>(
 ) -> Result<Part> {
     let name = sources[0].name.clone();
     let input =
-        blocking(move || Ok(Arc::new(Input { files: T::new(&sources, reader.clone())?, sources, reader }))).await?;
+        detached(move || Ok(Arc::new(Input { files: T::new(&sources, reader.clone())?, sources, reader }))).await?;
 
     let guessing = types == Types::FromFirstRows;
     let most = if guessing { 1 } else { usize::MAX };
@@ -124,7 +124,7 @@ pub(crate) async fn open<T: TextFiles>(
         let reader = input.reader.clone();
         async move {
             if !rejects.is_empty() {
-                blocking(move || rejects.iter().try_for_each(|reject| reader.rejects().add(&source.name, reject)))
+                detached(move || rejects.iter().try_for_each(|reject| reader.rejects().add(&source.name, reject)))
                     .await?;
             }
             Ok((batch.num_rows() > 0).then_some(batch))

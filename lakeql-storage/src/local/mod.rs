@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
+use lakeql_core::adapter::blocking;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -55,9 +56,10 @@ impl DurableFolder {
     }
 }
 
-async fn blocking<T: Send + 'static>(path: &Path, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+/// Does the work off the runtime, if there is one, and words its failure as the store's.
+async fn on_disk<T: Send + 'static>(path: &Path, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
     let result = match tokio::runtime::Handle::try_current() {
-        Ok(runtime) => runtime.spawn_blocking(work).await?,
+        Ok(_) => blocking(work).await.unwrap_or_else(|error| Err(io::Error::other(error))),
         Err(_) => work(),
     };
     result.map_err(|error| match error.kind() {
@@ -85,7 +87,7 @@ impl ObjectStore for DurableFolder {
             }
         };
         let (target, base) = self.locate(path)?;
-        blocking(path, move || {
+        on_disk(path, move || {
             let unfinished = UnfinishedFile::create(target, base)?;
             write_payload(&unfinished.file, &payload)?;
             unfinished.publish(replace).map(|()| WRITTEN)
@@ -95,7 +97,7 @@ impl ObjectStore for DurableFolder {
 
     async fn put_multipart_opts(&self, path: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
         let (target, base) = self.locate(path)?;
-        let file = blocking(path, move || UnfinishedFile::create(target, base)).await?;
+        let file = on_disk(path, move || UnfinishedFile::create(target, base)).await?;
         Ok(Box::new(FileUpload { path: path.clone(), file: Arc::new(Mutex::new(Some(file))), length: 0 }))
     }
 
@@ -114,7 +116,7 @@ impl ObjectStore for DurableFolder {
             async move {
                 let path = path?;
                 let (target, base) = folder.locate(&path)?;
-                blocking(&path, move || file::delete(&target, &base)).await.map(|()| path)
+                on_disk(&path, move || file::delete(&target, &base)).await.map(|()| path)
             }
         };
         paths.map(delete).buffered(DELETES_AT_ONCE).boxed()
@@ -136,8 +138,8 @@ impl ObjectStore for DurableFolder {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         let (source, (target, base)) = (self.files.path_to_filesystem(from)?, self.locate(to)?);
-        let mut source = blocking(from, move || fs::File::open(source)).await?;
-        blocking(to, move || {
+        let mut source = on_disk(from, move || fs::File::open(source)).await?;
+        on_disk(to, move || {
             let mut unfinished = UnfinishedFile::create(target, base)?;
             io::copy(&mut source, &mut unfinished.file)?;
             unfinished.publish(matches!(options.mode, CopyMode::Overwrite))
@@ -148,7 +150,7 @@ impl ObjectStore for DurableFolder {
     async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> Result<()> {
         let (source, (target, base)) = (self.files.path_to_filesystem(from)?, self.locate(to)?);
         let replace = matches!(options.target_mode, RenameTargetMode::Overwrite);
-        blocking(to, move || file::rename(&source, &target, replace, &base)).await
+        on_disk(to, move || file::rename(&source, &target, replace, &base)).await
     }
 }
 
@@ -172,7 +174,7 @@ impl FileUpload {
         work: impl FnOnce(&mut Option<UnfinishedFile>) -> io::Result<()> + Send + 'static,
     ) -> UploadPart {
         let (path, file) = (self.path.clone(), Arc::clone(&self.file));
-        async move { blocking(&path, move || work(&mut file.lock().unwrap_or_else(PoisonError::into_inner))).await }
+        async move { on_disk(&path, move || work(&mut file.lock().unwrap_or_else(PoisonError::into_inner))).await }
             .boxed()
     }
 }

@@ -8,11 +8,8 @@ use bytes::Bytes;
 use lakeql_core::{Error, Result};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
-/// Hadoop's reader takes no frame of over 256 KiB.
-const LZ4_FRAME_BYTES: usize = 128 << 10;
-
-/// How Parquet pages are compressed. It is parsed from `zstd`, `snappy`, `gzip`, `brotli`, `lz4` (in Hadoop's
-/// frames), `lz4_raw`, or `none` or `uncompressed`, in any case. A level may follow, as in `zstd:3`.
+/// How Parquet pages are compressed. It is parsed from `zstd`, `snappy`, `gzip`, `brotli`, `lz4_raw`, or `none` or
+/// `uncompressed`, in any case. A level may follow, as in `zstd:3`. Readers disagree on the older `lz4`.
 ///
 /// The default is Zstandard at level 1: level 3 costs half as much again, and saves little.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,11 +35,10 @@ impl FromStr for Codec {
             "snappy" => Compression::SNAPPY,
             "gzip" => Compression::GZIP(GzipLevel::default()),
             "brotli" => Compression::BROTLI(BrotliLevel::default()),
-            "lz4" => Compression::LZ4,
             "lz4_raw" => Compression::LZ4_RAW,
             "none" | "uncompressed" => Compression::UNCOMPRESSED,
             _ => {
-                let known = "zstd, snappy, gzip, brotli, lz4, lz4_raw or none, or one with a level, such as zstd:3";
+                let known = "zstd, snappy, gzip, brotli, lz4_raw or none, or one with a level, such as zstd:3";
                 return Err(Error::config(format!("{text:?} is not a Parquet codec; use {known}")));
             }
         }))
@@ -77,7 +73,6 @@ impl Codec {
                 encoder.write_all(plain)?;
                 encoder.into_inner()
             }
-            Compression::LZ4 => plain.chunks(LZ4_FRAME_BYTES).map(hadoop_frame).collect::<Vec<_>>().concat(),
             Compression::LZ4_RAW => lz4_flex::block::compress(plain),
             _ => plain.to_vec(),
         };
@@ -92,9 +87,4 @@ fn zstandard(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
         compressor.set_compression_level(level)?;
         compressor.compress(plain)
     })
-}
-
-fn hadoop_frame(plain: &[u8]) -> Vec<u8> {
-    let block = lz4_flex::block::compress(plain);
-    [&(plain.len() as u32).to_be_bytes()[..], &(block.len() as u32).to_be_bytes(), &block].concat()
 }

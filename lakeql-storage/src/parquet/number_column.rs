@@ -59,7 +59,7 @@ fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
     Some(values.iter().fold((first, first), |(min, max), &value| (min.min(value), max.max(value))))
 }
 
-/// A dictionary if at most half of the values differ, unless deltas are allowed and smaller.
+/// A dictionary if at most half of the values differ and it pays; else plain values, or deltas if allowed.
 pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     let (values, narrow) = (take_words(chunk), chunk.width() == 4);
     let bounds = bounds(&values);
@@ -71,7 +71,12 @@ pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     let Some((min, max)) = bounds else { return chunk.write_pages(Encoding::PLAIN, |_, _| {}) };
 
     let (range, count, width) = (max.abs_diff(min), values.len(), chunk.width());
-    let most_keys = if chunk.style.compact { keys_that_beat_deltas(&values, range, narrow) } else { count };
+    let most_keys = match pack::delta_bits(&values, narrow) {
+        delta_bits if chunk.style.compact => keys_that_beat_deltas(count, range, delta_bits),
+        // Plain values that creep compress to a fraction of what the ids of many keys take.
+        ..8.0 => (count / 32).max(256),
+        _ => count,
+    };
     let most_keys = most_keys.min(count / 2);
     let dictionary = match usize::try_from(range) {
         _ if most_keys == 0 => None,
@@ -87,11 +92,11 @@ pub(super) fn integers(chunk: &mut Chunk) -> Result<()> {
     }
 }
 
-fn keys_that_beat_deltas(values: &[i64], range: u64, narrow: bool) -> usize {
+fn keys_that_beat_deltas(count: usize, range: u64, delta_bits: f64) -> usize {
     // A compressed key takes about a byte more than the range needs.
-    let (key_bits, delta_bits) = (f64::from(pack::width_of(range) + 8), pack::delta_bits(values, narrow));
+    let key_bits = f64::from(pack::width_of(range) + 8);
     let paying = |id_bits: u32| {
-        let affordable = (delta_bits - f64::from(id_bits)) * values.len() as f64 / key_bits;
+        let affordable = (delta_bits - f64::from(id_bits)) * count as f64 / key_bits;
         (affordable as usize).min(1 << id_bits)
     };
     (1..=20).map(paying).max().unwrap_or(0)

@@ -3,4 +3,5 @@
 mod objects;
 mod opening;
 mod parquet_files;
+mod parquet_metadata;
 mod s3;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 use lakeql_core::adapter::{StorageKey, Upload};
-use lakeql_core::{ErrorKind, StorageOps};
-use lakeql_storage::object_store::{self, ObjectStoreExt, PutMode};
+use lakeql_core::{Condition, ErrorKind, StorageOps};
+use lakeql_storage::object_store::{self, PutMode};
 use lakeql_storage::{Storage, StorageOptions};
 
 pub fn key(path: &str) -> StorageKey {
@@ -32,7 +32,7 @@ async fn put(storage: &Storage, path: &str, text: &'static str) {
 }
 
 async fn read(storage: &Storage, path: &str) -> Bytes {
-    storage.object_store().get(&storage.path(&key(path)).unwrap()).await.unwrap().bytes().await.unwrap()
+    storage.read(&key(path)).await.unwrap()
 }
 
 async fn listed(storage: &Storage, folder: &str) -> Vec<String> {
@@ -51,6 +51,10 @@ pub async fn keeps_the_contract(storage: &Storage) {
     assert_eq!((level.folders, level.objects[0].size), (vec![key("t/p=a%2Fb +é~}")], 3));
     assert_eq!(storage.list_level(&key("")).await.unwrap().folders, [key("t"), key("t_raw")]);
     assert_eq!(read(storage, "t/a").await, "new");
+    assert_eq!((read(storage, odd).await, read(storage, "t_raw/empty").await), ("odd".into(), "".into()));
+    for missing in ["t/missing", "t"] {
+        assert_eq!(storage.read(&key(missing)).await.unwrap_err().condition(), Some(Condition::NotFound), "{missing}");
+    }
 
     storage.copy(&key(odd), &key("t/a")).await.unwrap();
     assert_eq!(read(storage, "t/a").await, "odd");
@@ -71,6 +75,13 @@ pub async fn keeps_the_contract(storage: &Storage) {
 
 fn folder(path: &Path) -> Storage {
     Storage::open(path.to_str().unwrap(), &StorageOptions::new()).unwrap()
+}
+
+#[tokio::test]
+async fn the_systems_error_is_the_source() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let error = folder(file.path()).upload(&key("a/b")).await.unwrap().finish().await.unwrap_err();
+    assert!(std::error::Error::source(&error).unwrap().is::<std::io::Error>(), "{error}");
 }
 
 #[tokio::test]

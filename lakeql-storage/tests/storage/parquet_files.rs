@@ -5,35 +5,69 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, concat_batches, nullif, sort};
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Error, Serializer};
+use lakeql_core::adapter::FileStatistics;
+use lakeql_core::{Error, Result, Serializer};
 use lakeql_storage::ParquetSerializer;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder as Reader;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, PageType};
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
-async fn write(batch: &RecordBatch, batch_rows: usize) -> Reader<Bytes> {
-    let rows = batch.num_rows();
-    let batches: Vec<_> =
-        (0..rows).step_by(batch_rows).map(|at| Ok(batch.slice(at, batch_rows.min(rows - at)))).collect();
-    write_parts(batch, batches).await
+pub async fn serialize(
+    serializer: &ParquetSerializer,
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+) -> Result<(Bytes, FileStatistics)> {
+    let mut parts: Vec<_> = serializer.serialize(schema, stream::iter(batches).map(Ok).boxed()).try_collect().await?;
+    let file = parts.iter().map(|part| &part.bytes[..]).collect::<Vec<_>>().concat();
+    Ok((file.into(), parts.pop().unwrap().statistics.unwrap()))
 }
 
-async fn write_parts(batch: &RecordBatch, parts: Vec<lakeql_core::Result<RecordBatch>>) -> Reader<Bytes> {
-    let pieces = ParquetSerializer::default().serialize(batch.schema(), stream::iter(parts).boxed());
-    let file = Bytes::from(pieces.try_collect::<Vec<_>>().await.unwrap().concat());
+pub fn assert_holds(file: &Bytes, batch: &RecordBatch) {
     let read = Reader::try_new(file.clone()).unwrap().with_batch_size(1 << 16).build().unwrap();
-    let read = concat_batches(&batch.schema(), &read.map(Result::unwrap).collect::<Vec<_>>()).unwrap();
+    let read = concat_batches(&batch.schema(), &read.map(|batch| batch.unwrap()).collect::<Vec<_>>()).unwrap();
     for ((field, written), read) in batch.schema().fields().iter().zip(batch.columns()).zip(read.columns()) {
         assert!(written.to_data() == read.to_data(), "{field} differs");
     }
-    Reader::try_new(file).unwrap()
 }
 
-fn batch(columns: Vec<ArrayRef>) -> RecordBatch {
+/// Both the footer and each page's own header.
+fn assert_portable(file: &Bytes) {
+    let allowed = [Encoding::PLAIN, Encoding::RLE_DICTIONARY];
+    let file = SerializedFileReader::new(file.clone()).unwrap();
+    for group in (0..file.num_row_groups()).map(|at| file.get_row_group(at).unwrap()) {
+        for (at, chunk) in group.metadata().columns().iter().enumerate() {
+            assert!(chunk.encodings().all(|used| used == Encoding::RLE || allowed.contains(&used)));
+            for page in group.get_column_page_reader(at).unwrap().map(|page| page.unwrap()) {
+                assert!(allowed.contains(&page.encoding()) && page.page_type() != PageType::DATA_PAGE_V2);
+            }
+        }
+    }
+}
+
+/// Checks the file with and without compact encodings, and gives both, the default one first.
+async fn write(batch: &RecordBatch, batch_rows: usize) -> [Reader<Bytes>; 2] {
+    let rows = batch.num_rows();
+    write_parts(batch, (0..rows).step_by(batch_rows).map(|at| batch.slice(at, batch_rows.min(rows - at))).collect())
+        .await
+}
+
+async fn write_parts(batch: &RecordBatch, parts: Vec<RecordBatch>) -> [Reader<Bytes>; 2] {
+    let (portable, _) = serialize(&ParquetSerializer::default(), batch.schema(), parts.clone()).await.unwrap();
+    let compact = ParquetSerializer::default().compact_encodings(true);
+    let (compact, _) = serialize(&compact, batch.schema(), parts).await.unwrap();
+    assert_portable(&portable);
+    [portable, compact].map(|file| {
+        assert_holds(&file, batch);
+        Reader::try_new(file).unwrap()
+    })
+}
+
+pub fn batch(columns: Vec<ArrayRef>) -> RecordBatch {
     RecordBatch::try_from_iter(columns.into_iter().enumerate().map(|(at, array)| (format!("c{at}"), array))).unwrap()
 }
 
@@ -58,7 +92,7 @@ fn integers(rng: &mut Rng, rows: usize, most_bits: u32) -> Vec<i64> {
     (0..rows).map(value).collect()
 }
 
-fn random_columns(rng: &mut Rng, rows: usize) -> Vec<ArrayRef> {
+pub fn random_columns(rng: &mut Rng, rows: usize) -> Vec<ArrayRef> {
     let mut columns: Vec<ArrayRef> = Vec::new();
     let zoned = DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()));
     let types = [(DataType::Int8, 8), (DataType::Int16, 16), (DataType::Int32, 32), (DataType::Date32, 32)];
@@ -77,6 +111,8 @@ fn random_columns(rng: &mut Rng, rows: usize) -> Vec<ArrayRef> {
     columns.push(Arc::new(StringArray::from_iter_values(texts)));
     let bytes = integers(rng, rows, 64).into_iter().map(|value| value.to_be_bytes()[..value as usize % 9].to_vec());
     columns.push(Arc::new(BinaryArray::from_iter_values(bytes)));
+    let uuids = integers(rng, rows, 64).into_iter().map(|value| Some((i128::from(value) << 60).to_be_bytes()));
+    columns.push(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, 16).unwrap()));
     let with_nulls = |column: ArrayRef| {
         let share = *rng.choice(&[0.0, 0.0, 0.01, 0.5, 1.0]).unwrap();
         nullif(&column, &(0..rows).map(|_| Some(rng.f64() < share)).collect()).unwrap()
@@ -90,7 +126,7 @@ async fn random_columns_come_back_with_true_statistics() {
         let mut rng = Rng::with_seed(seed);
         let rows = *rng.choice(&[1, 2, 7, 33, 128, 129, 130, 1000, 6000]).unwrap();
         let batch = batch(random_columns(&mut rng, rows));
-        let file = write(&batch, rng.usize(1..=rows).max(rows / 50)).await;
+        let [file, _] = write(&batch, rng.usize(1..=rows).max(rows / 50)).await;
         for (at, column) in batch.columns().iter().enumerate() {
             let (sorted, (min, max, nulls)) = (sort(column, None).unwrap(), statistics(&file, at));
             assert_eq!(nulls, column.null_count() as u64);
@@ -119,8 +155,8 @@ async fn compact_batches_among_plain_ones_make_the_same_file() {
         };
         // Slices share a dictionary, of which each uses only some.
         let layouts = [whole.clone(), batch(whole.columns().iter().map(compact).collect())];
-        let parts = (0..9).map(|part| Ok(layouts[usize::from(rng.u8(..4) > 0)].slice(part * 100, 100))).collect();
-        let (mixed, plain) = (write_parts(&whole, parts).await, write(&whole, 100).await);
+        let parts = (0..9).map(|part| layouts[usize::from(rng.u8(..4) > 0)].slice(part * 100, 100)).collect();
+        let ([mixed, _], [plain, _]) = (write_parts(&whole, parts).await, write(&whole, 100).await);
         for at in 0..whole.num_columns() {
             assert_eq!(statistics(&mixed, at), statistics(&plain, at), "seed {seed}");
         }
@@ -129,7 +165,7 @@ async fn compact_batches_among_plain_ones_make_the_same_file() {
 
 #[tokio::test]
 async fn many_rows_make_several_pages_and_row_groups() {
-    let file = write(&batch(random_columns(&mut Rng::with_seed(1), 200_000)), 200_000).await;
+    let [file, _] = write(&batch(random_columns(&mut Rng::with_seed(1), 200_000)), 200_000).await;
     assert!(file.metadata().num_row_groups() > 1);
 }
 
@@ -149,7 +185,7 @@ async fn deltas_of_every_width_and_extremes_come_back() {
             .scan(0_i64, |sum, _| Some(std::mem::replace(sum, sum.wrapping_add(1 << 20 | (rng.i64(0..) >> bits)))));
         columns.push(Arc::new(Int64Array::from_iter_values(rising.collect::<Vec<_>>())));
     }
-    let file = write(&batch(columns), 100).await;
+    let [_, file] = write(&batch(columns), 100).await;
     let chunks = file.metadata().row_group(0).columns();
     assert!(chunks.iter().all(|chunk| chunk.encodings().any(|used| used == Encoding::DELTA_BINARY_PACKED)));
 }
@@ -197,18 +233,40 @@ async fn random_nested_columns_come_back() {
 }
 
 #[tokio::test]
-async fn uuids_and_layouts_that_are_not_conformed_come_back() {
-    let uuids = FixedSizeBinaryArray::try_from_iter((0..200_u128).map(u128::to_be_bytes)).unwrap();
-    let views = StringViewArray::from_iter_values((0..200).map(|row| row.to_string()));
-    let record = StructArray::from(batch(vec![Arc::new(UInt8Array::from_iter_values(0..200)), Arc::new(views)]));
-    write(&batch(vec![Arc::new(uuids), Arc::new(record), Arc::new(Int32Array::from_iter_values(0..200))]), 70).await;
+async fn plain_text_of_every_length_comes_back() {
+    let texts = StringArray::from_iter_values((0..200).chain((0..70).rev()).map(|length| "x".repeat(length)));
+    write(&batch(vec![Arc::new(texts)]), 90).await;
+}
+
+#[tokio::test]
+async fn every_codec_comes_back() {
+    let mut columns = random_columns(&mut Rng::with_seed(3), 20_000);
+    columns.push(Arc::new(Int64Array::from_iter_values(0..20_000)));
+    let batch = batch(columns);
+    for (name, declared) in [
+        ("zstd:3", "ZSTD"),
+        ("Snappy", "SNAPPY"),
+        ("gzip:1", "GZIP"),
+        ("brotli", "BROTLI"),
+        ("lz4_raw", "LZ4_RAW"),
+        ("uncompressed", "UNCOMPRESSED"),
+    ] {
+        let serializer = ParquetSerializer::default().codec(name.parse().unwrap());
+        let (file, _) = serialize(&serializer, batch.schema(), vec![batch.clone()]).await.unwrap();
+        assert_holds(&file, &batch);
+        let found = Reader::try_new(file).unwrap().metadata().row_group(0).column(0).compression();
+        assert_eq!(format!("{found:?}").split('(').next(), Some(declared));
+    }
+    for name in ["", "lz4", "zstd:", "zstd:0", "zstd:23", "gzip:-1", "snappy:1"] {
+        assert!(name.parse::<lakeql_storage::Codec>().is_err(), "{name}");
+    }
 }
 
 #[tokio::test]
 async fn a_dictionary_is_used_only_where_values_repeat() {
     let numbers = |modulus: i64| Int64Array::from_iter_values((0..10_000).map(|row| row * row * 7919 % modulus));
     let texts = |modulus| cast(&numbers(modulus), &DataType::Utf8).unwrap();
-    let file =
+    let [file, _] =
         write(&batch(vec![Arc::new(numbers(97)), Arc::new(numbers(i64::MAX)), texts(97), texts(i64::MAX)]), 999).await;
     let chunks = file.metadata().row_group(0).columns();
     let dictionaries: Vec<_> = chunks.iter().map(|chunk| chunk.dictionary_page_offset().is_some()).collect();
@@ -219,7 +277,7 @@ async fn a_dictionary_is_used_only_where_values_repeat() {
 #[tokio::test]
 async fn statistics_never_hide_a_value() {
     let long = ["a".repeat(100), format!("{}{}", "z".repeat(63), "é".repeat(50))];
-    let file = write(
+    let [file, _] = write(
         &batch(vec![
             Arc::new(Float64Array::from(vec![1.0, f64::NAN])),
             Arc::new(Float32Array::from(vec![0.0, -0.0])),
@@ -242,7 +300,7 @@ async fn statistics_never_hide_a_value() {
 #[tokio::test]
 async fn no_rows_make_a_valid_file_and_an_input_error_is_passed_on() {
     let schema = Arc::new(Schema::new(vec![Field::new("c0", DataType::Int32, true)]));
-    assert_eq!(write(&RecordBatch::new_empty(schema.clone()), 1).await.metadata().num_row_groups(), 0);
+    assert_eq!(write(&RecordBatch::new_empty(schema.clone()), 1).await[0].metadata().num_row_groups(), 0);
     let failing = ParquetSerializer::default().serialize(schema, stream::iter([Err(Error::input("bad row"))]).boxed());
     assert_eq!(failing.try_collect::<Vec<_>>().await.unwrap_err().message(), "bad row");
 }
