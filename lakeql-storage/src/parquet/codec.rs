@@ -58,6 +58,11 @@ impl Codec {
         leveled.map(Self).ok_or_else(|| Error::config(format!("the codec has no level {level}: {known}")))
     }
 
+    /// Whether every engine reads it. Trino 434 reads neither Brotli nor raw LZ4.
+    pub fn is_portable(self) -> bool {
+        !matches!(self.0, Compression::BROTLI(_) | Compression::LZ4_RAW)
+    }
+
     pub(super) fn compress(self, plain: &[u8]) -> io::Result<Bytes> {
         let mut compressed = match self.0 {
             Compression::ZSTD(level) => zstandard(plain, level.compression_level())?,
