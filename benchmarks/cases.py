@@ -14,6 +14,8 @@ class Peer:
     floor: float | None = None
     # A smaller input, for a peer too slow for the whole. Speeds are compared by the row.
     sample: str | None = None
+    # Makes the peer lakeql's own command, with this mode in place of the case's.
+    mode: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ class Case:
     # cli, or how the library is handed the rows: files, batches, structs.
     ours: list[str] = field(default_factory=lambda: ["cli"])
     mode: str = "append"
+    # storage, insert, or iceberg, which writes to the REST catalog.
     strategy: str = "storage"
+    load_id: bool = False
+    # The most memory that lakeql should take.
+    goal_mb: int | None = None
     partition: str | None = None
     key: list[str] = field(default_factory=list)
     # What the table holds first: lineitem, lineitem_not_null, or own_run for one untimed run.
@@ -44,6 +50,10 @@ def file_writers(floor: float) -> list[Peer]:
     return [Peer("polars", 2, floor), Peer("pyarrow", 2, floor)]
 
 
+def iceberg_writers(goal: float, floor: float) -> list[Peer]:
+    return [Peer(name, goal, floor) for name in ("polars_iceberg", "pyiceberg", "dlt")]
+
+
 BOTH = ["cli", "files"]
 POLARS = [Peer("polars", 2)]
 DELTA_RS = [Peer("delta_rs", 2, 1.2)]
@@ -51,6 +61,7 @@ LINEITEM = "lineitem.parquet"
 TEN_ROWS = {"file": "ten_rows.parquet", "ours": BOTH, "before": "own_run"}
 UPSERT = {"file": "changes.parquet", "mode": "upsert", "key": KEY, "before": "lineitem", "expected": "changed"}
 DAYS = {"file": "shuffled_days.parquet", "partition": "day", "ours": BOTH}
+DIRECT = {"target": "iceberg", "strategy": "iceberg"}
 
 CASES = [
     Case("parquet-hive", "Parquet file to Hive", LINEITEM, "hive", file_writers(1.3)),
@@ -59,6 +70,28 @@ CASES = [
     Case("memory-hive", "Arrow batches in memory to Hive", LINEITEM, "hive", file_writers(1.1), ours=["batches"]),
     Case("parquet-embedded", "Parquet file to the embedded lake", LINEITEM, "embedded", DELTA_RS),
     Case("csv-embedded", "CSV file to the embedded lake", "lineitem.csv", "embedded", DELTA_RS),
+    Case("parquet-direct", "Parquet file to Iceberg", LINEITEM, peers=iceberg_writers(2.5, 2), goal_mb=200, **DIRECT),
+    Case("csv-direct", "CSV file to Iceberg", "lineitem.csv", peers=iceberg_writers(2, 1.5), goal_mb=200, **DIRECT),
+    Case(
+        "not-null-direct",
+        "Full load of Iceberg that keeps NOT NULL",
+        LINEITEM,
+        peers=[Peer("lakeql_append", 0.95, 0.85, mode="append")],
+        mode="full_load",
+        before="lineitem_not_null",
+        goal_mb=200,
+        **DIRECT,
+    ),
+    Case(
+        "ten-rows-direct",
+        "Ten rows appended to Iceberg under a load id",
+        "ten_rows.parquet",
+        peers=[Peer("pyiceberg", 3, 3)],
+        before="own_run",
+        load_id=True,
+        repeat=7,
+        **DIRECT,
+    ),
     Case(
         "insert-iceberg",
         "500,000 rows to Iceberg by INSERT",
@@ -69,7 +102,7 @@ CASES = [
     ),
     Case(
         "storage-iceberg",
-        "Parquet file to Iceberg",
+        "Parquet file to Iceberg, copied by Trino",
         LINEITEM,
         "iceberg",
         [Peer("trino_copy", 1 / 1.2, 1 / 1.4)],

@@ -84,10 +84,11 @@ def servers(needed: bool):
         subprocess.run([script, "stop", state], check=True)
 
 
-def warm_up_trino(options, programs: Programs):
+def warm_up_servers(options, programs: Programs, chosen: list[Case]):
     """A cluster in use has compiled its own code. A new one would do that on the cores being timed."""
-    for _ in range(WARM_UP_WRITES):
-        Trial(CASES[0], "cli", Inputs(options.data.resolve(), WARM_UP_SCALE), programs).run(check=False)
+    direct = [case for case in chosen if case.strategy == "iceberg"]
+    for case in [CASES[0], *direct[:1]] * WARM_UP_WRITES:
+        Trial(case, "cli", Inputs(options.data.resolve(), WARM_UP_SCALE), programs).run(check=False)
 
 
 def label(contender: str | Peer) -> str:
@@ -118,7 +119,7 @@ def run_case(case: Case, options, programs: Programs) -> list[tuple[str | Peer, 
     return [(contender, errors.get(contender) or summary(runs[contender][len(warm_up) :])) for contender in contenders]
 
 
-def cells(contender: str | Peer, result: dict, ours: dict) -> list[str]:
+def cells(case: Case, contender: str | Peer, result: dict, ours: dict) -> list[str]:
     if "error" in result:
         return [label(contender), "failed"] + [""] * 7
     speed = goal = ""
@@ -129,6 +130,8 @@ def cells(contender: str | Peer, result: dict, ours: dict) -> list[str]:
             goal = f"{contender.goal:.3g}×: " + ("met" if ratio >= contender.goal else "missed")
         if contender.floor and ratio < contender.floor:
             goal += f", below the floor of {contender.floor:.3g}×"
+    elif case.goal_mb and not isinstance(contender, Peer):
+        goal = f"{case.goal_mb} MB: " + ("met" if result["memory"] <= case.goal_mb * 1e6 else "missed")
     stored = f"{result['stored'] / 1e6:.1f}" if "stored" in result else ""
     figures = [f"{result['seconds']:.3g}", f"{result['cpu']:.3g}", f"{result['memory'] / 1e6:.0f}", stored]
     return [label(contender), *figures, str(result.get("files", "")), str(result.get("statements", "")), speed, goal]
@@ -155,20 +158,20 @@ def main() -> int:
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     needs_trino = any(case.target not in ("embedded", "start") for case in chosen)
     with servers(needs_trino):
-        versions = [
-            f"{name} {importlib.metadata.version(name)}" for name in ("polars", "pyarrow", "deltalake", "trino")
-        ]
+        packages = ("polars", "pyarrow", "deltalake", "pyiceberg", "dlt", "trino")
+        versions = [f"{name} {importlib.metadata.version(name)}" for name in packages]
         versions += [f"Trino server {trino_sql.query('SELECT version()')[0][0]}"] if needs_trino else []
         machine = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
         print(f"Scale {options.scale:g}; {machine}; {', '.join(versions)}\n")
         if needs_trino and options.scale > WARM_UP_SCALE:
-            warm_up_trino(options, programs)
+            warm_up_servers(options, programs, chosen)
         print_row(HEADINGS)
         print_row(["---"] * len(HEADINGS))
         for case in chosen:
             results = run_case(case, options, programs)
             for at, (contender, result) in enumerate(results):
-                print_row([f"`{case.name}`: {case.title}" if at == 0 else "", *cells(contender, result, results[0][1])])
+                figures = cells(case, contender, result, results[0][1])
+                print_row([f"`{case.name}`: {case.title}" if at == 0 else "", *figures])
                 saved.append({"case": case.name, "contender": label(contender), **result})
     if options.json:
         options.json.write_text(json.dumps(saved, indent=1))

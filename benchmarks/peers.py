@@ -62,11 +62,17 @@ def hive_table(job, input_bytes: int):
             trino_sql.register(job.table, job.columns, job.location, job.partition, job.user)
 
 
-def polars(job):
+def polars_rows(job):
     import polars as pl
 
     scan = {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson}.get(job.file.rpartition(".")[2])
-    rows = scan(job.file, schema=pl.read_parquet_schema(job.parquet)) if scan else pl.scan_parquet(job.file)
+    return scan(job.file, schema=pl.read_parquet_schema(job.parquet)) if scan else pl.scan_parquet(job.file)
+
+
+def polars(job):
+    import polars as pl
+
+    rows = polars_rows(job)
     held = rows.collect() if job.in_memory else None
     with hive_table(job, held.estimated_size() if job.in_memory else 0):
         target = f"{job.location}/{uuid.uuid4()}.parquet"
@@ -112,6 +118,55 @@ def delta_rs_merge(job):
     with timed():
         merge = DeltaTable(job.folder).merge(rows, match(job), source_alias="s", target_alias="t")
         merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+
+def rest_catalog() -> dict[str, str]:
+    options = s3_options()
+    return {
+        "type": "rest",
+        "uri": os.environ["LAKEQL_TEST_ICEBERG"],
+        "s3.endpoint": options["aws_endpoint"],
+        "s3.region": options["aws_region"],
+        "s3.access-key-id": options["aws_access_key_id"],
+        "s3.secret-access-key": options["aws_secret_access_key"],
+    }
+
+
+def polars_iceberg(job):
+    from pyiceberg.catalog import load_catalog
+
+    catalog = load_catalog("bench", **rest_catalog())
+    polars_rows(job).sink_iceberg(job.table, mode="append", catalog=catalog, create_if_not_exists=True)
+
+
+def pyiceberg(job):
+    import pyarrow.parquet
+    from pyiceberg.catalog import load_catalog
+
+    # A dataset would import pandas, which is much of the time for a few rows.
+    if job.file.endswith(".parquet"):
+        rows = pyarrow.parquet.ParquetFile(job.file).read()
+    else:
+        rows = arrow_dataset(job).to_table()
+    catalog = load_catalog("bench", **rest_catalog())
+    table = catalog.load_table(job.table) if job.exists else catalog.create_table(job.table, rows.schema)
+    table.append(rows)
+
+
+def dlt(job):
+    """By Arrow batches, which is dlt's fast path."""
+    options = s3_options()
+    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_TYPE"] = "rest"
+    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_CONFIG"] = json.dumps(rest_catalog() | {"warehouse": "bench"})
+    import dlt
+
+    keys = {name: options[name] for name in ("aws_access_key_id", "aws_secret_access_key")}
+    keys |= {"endpoint_url": options["aws_endpoint"], "region_name": options["aws_region"]}
+    schema, table = job.table.split(".")
+    destination = dlt.destinations.filesystem(job.location, credentials=keys)
+    pipeline = dlt.pipeline(schema, pipelines_dir=job.folder, destination=destination, dataset_name=schema)
+    pipeline.run(arrow_dataset(job).to_batches(), table_name=table, table_format="iceberg")
 
 
 def iceberg_rows(job) -> list[tuple]:

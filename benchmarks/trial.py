@@ -48,7 +48,11 @@ class Trial:
         self.storage = f"{os.environ.get('LAKEQL_TEST_STORAGE')}/{self.schema}"
         self.lake = inputs.root / self.schema
         self.output = self.lake / "result.parquet"
-        self.catalogs = {"hive": ["hive"], "query": ["hive"], "iceberg": ["hive", "iceberg"]}.get(case.target, [])
+        self.direct = case.strategy == "iceberg"
+        self.iceberg = "iceberg_rest" if self.direct else "iceberg"
+        self.catalogs = {"hive": ["hive"], "query": ["hive"], "iceberg": ["hive", self.iceberg]}.get(case.target, [])
+        self.other_tool = isinstance(contender, Peer) and not contender.mode
+        self.mode = isinstance(contender, Peer) and contender.mode or case.mode
         self.exists = False
 
     def run(self, check: bool) -> dict:
@@ -90,12 +94,15 @@ class Trial:
                 [self.programs.cli, "write", lineitem, "--source", self.lake, "--table", self.table, "--mode", "append"]
             )
         elif case.before:
-            self.stage(LINEITEM, "before")
             columns = trino_sql.declare(
                 self.columns(LINEITEM), " NOT NULL" if case.before == "lineitem_not_null" else ""
             )
-            trino_sql.query(f"CREATE TABLE iceberg.{self.table} ({columns})")
-            trino_sql.query(f"INSERT INTO iceberg.{self.table} SELECT * FROM hive.{self.schema}.before")
+            trino_sql.query(f"CREATE TABLE {self.iceberg}.{self.table} ({columns})")
+            if self.direct:
+                measure(self.command(user="bench"))
+            else:
+                self.stage(LINEITEM, "before")
+                trino_sql.query(f"INSERT INTO iceberg.{self.table} SELECT * FROM hive.{self.schema}.before")
         self.exists = case.before is not None
 
     def command(self, user: str) -> list:
@@ -110,7 +117,7 @@ class Trial:
             "storage": f"{self.storage}/files" if self.catalogs and case.strategy == "storage" else None,
             "partition": case.partition,
         }
-        if isinstance(self.contender, Peer):
+        if self.other_tool:
             job |= {"parquet": str(self.inputs.parquet(self.file)), "columns": self.columns(self.file), "key": case.key}
             job |= {"location": f"{self.storage}/files", "folder": str(self.lake / self.schema / "t"), "user": user}
             job |= {"staged": f"{self.schema}.staged", "exists": self.exists, "in_memory": case.ours == ["batches"]}
@@ -122,14 +129,16 @@ class Trial:
             if self.contender == "cli":
                 return [cli, "sql", sql, "--source", job["source"], "--output", self.output]
             return [self.programs.library, json.dumps({"source": job["source"], "work": {"query": sql}})]
-        if self.contender != "cli":
+        if self.contender in ("files", "batches", "structs"):
             return [
                 self.programs.library,
                 json.dumps({"source": job["source"], "work": {"write": job | {"form": self.contender}}}),
             ]
-        flags = {"source": job["source"], "table": self.table, "mode": case.mode, "strategy": case.strategy}
+        flags = {"source": job["source"], "table": self.table, "mode": self.mode, "strategy": case.strategy}
         flags |= {"storage": job["storage"], "partition-by": case.partition, "key": ",".join(case.key)}
         flags["staging-catalog"] = job["storage"] and case.target == "iceberg" and "hive"
+        flags["iceberg-catalog"] = self.direct and os.environ["LAKEQL_TEST_ICEBERG"]
+        flags["load-id"] = case.load_id and uuid.uuid4().hex
         command = [cli, "write", job["file"], *(f"--{flag}={value}" for flag, value in flags.items() if value)]
         # Left to itself, lakeql would read these as doubles, and store something other than its peers do.
         decimals = [f"--type={name}={kind}" for name, kind in self.columns(self.file).items() if "decimal" in kind]
@@ -149,7 +158,7 @@ class Trial:
                 raise RuntimeError(f"wrong rows: {result}")
             return found
 
-        copies = 2 if self.case.before == "own_run" else 1
+        copies = 2 if self.case.before and self.mode == "append" else 1
         if target == "embedded":
             from deltalake import DeltaTable
 
@@ -157,10 +166,13 @@ class Trial:
             totals.require(totals.of_frame(pl.scan_delta(folder)), copies)
             sizes = pl.DataFrame(DeltaTable(folder).get_add_actions())["size_bytes"].to_list()
         elif target == "iceberg":
-            totals.require(totals.of_trino(f"iceberg.{self.table}"), copies)
-            sizes = [
-                size for (size,) in trino_sql.query(f'SELECT file_size_in_bytes FROM iceberg.{self.schema}."t$files"')
-            ]
+            totals.require(totals.of_trino(f"{self.iceberg}.{self.table}"), copies)
+            files = f'{self.iceberg}.{self.schema}."t$files"'
+            sizes = [size for (size,) in trino_sql.query(f"SELECT file_size_in_bytes FROM {files}")]
+            if self.direct and self.case.before == "lineitem_not_null":
+                definition = trino_sql.query(f"SHOW CREATE TABLE {self.iceberg}.{self.table}")[0][0]
+                if definition.count("NOT NULL") != len(self.columns(LINEITEM)):
+                    raise RuntimeError(f"a column lost its NOT NULL: {definition}")
         else:
             totals.require(totals.of_trino(f"hive.{self.table}"), copies)
             listed = peers.s3().get_file_info(

@@ -24,12 +24,16 @@ write_file_catalogs() {
   catalog tpch tpch
 }
 
+write_rest_catalog() {
+  lake_catalog iceberg_rest iceberg iceberg.catalog.type=rest "iceberg.rest-catalog.uri=http://127.0.0.1:$rest_port"
+}
+
 write_served_catalogs() {
   local thrift=hive.metastore.uri=thrift://127.0.0.1:$metastore_port
   local glue=(hive.metastore.glue.{"endpoint-url=http://127.0.0.1:$glue_port",region=us-east-1}
     hive.metastore.glue.{"aws-access-key=$s3_key","aws-secret-key=$s3_secret",default-warehouse-dir=s3://lake/glue})
   local jdbc=(connection-{"url=jdbc:postgresql://127.0.0.1:$postgres_port/postgres",user=postgres,"password=$password"})
-  lake_catalog iceberg_rest iceberg iceberg.catalog.type=rest "iceberg.rest-catalog.uri=http://127.0.0.1:$rest_port"
+  write_rest_catalog
   lake_catalog iceberg_jdbc iceberg iceberg.catalog.type=jdbc "${jdbc[@]/#/iceberg.jdbc-catalog.}" \
     iceberg.jdbc-catalog.{catalog-name=jdbc,driver-class=org.postgresql.Driver,default-warehouse-dir=s3://lake/jdbc}
   lake_catalog iceberg_hms iceberg iceberg.catalog.type=hive_metastore "$thrift"
