@@ -29,11 +29,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use futures::future::LocalBoxFuture;
+use lakeql_core::LoadStrategy;
 use tokio::runtime::Runtime;
 use twox_hash::XxHash3_64;
 
 pub use self::kit::{Effort, Kit};
 pub use self::rig::Rig;
+use self::scene::Need::{AutoIncrement, Load, Partitions};
 use self::scene::Scene;
 
 struct Check {
@@ -44,12 +46,15 @@ struct Check {
 }
 
 macro_rules! table_of_checks {
-    (() $($group:ident { $($check:ident $($everywhere:literal)?,)* })*) => {
+    (() $($group:ident { $($check:ident $($everywhere:literal)? $(needs $need:expr)?,)* })*) => {
         &[$($(Check {
             group: stringify!($group),
             name: stringify!($check),
             in_every_sample: !concat!($($everywhere)?).is_empty(),
-            run: |scene| Box::pin(checks::$group::$check(scene)),
+            run: |scene| Box::pin(async move {
+                $(if scene.lacks(&$need).await { return })?
+                checks::$group::$check(scene).await
+            }),
         },)*)*]
     };
 }

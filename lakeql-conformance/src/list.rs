@@ -26,7 +26,7 @@ macro_rules! conformance_tests {
             $crate::run(stringify!($check), super::conformance_kit());
         }
     };
-    (($attributes:tt $name:ident, $kit:expr) $($group:ident { $($check:ident $($everywhere:literal)?,)* })*) => {
+    (($attributes:tt $name:ident, $kit:expr) $($group:ident { $($check:ident $($everywhere:literal)? $(needs $need:expr)?,)* })*) => {
         #[cfg(test)]
         mod $name {
             #[allow(unused_imports)]
@@ -59,7 +59,7 @@ macro_rules! conformance_sample {
     };
 }
 
-/// Calls a macro with every check, by group.
+/// Calls a macro with every check, by group. Where a catalog lacks what one needs, the refusal is checked instead.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! conformance_checks {
@@ -99,19 +99,19 @@ macro_rules! conformance_checks {
                 a_dropped_table_leaves_nothing_and_forgets_its_load_ids,
             }
             partitions {
-                awkward_partition_values_come_back,
-                dictionaries_and_narrow_decimals_are_split_exactly,
-                hundreds_of_partitions_load_or_change_nothing,
-                an_overwrite_replaces_only_the_months_in_the_input,
+                awkward_partition_values_come_back needs Partitions,
+                dictionaries_and_narrow_decimals_are_split_exactly needs Partitions,
+                hundreds_of_partitions_load_or_change_nothing needs Partitions,
+                an_overwrite_replaces_only_the_months_in_the_input needs Load(LoadStrategy::OverwritePartitions),
             }
             keys {
-                a_repeated_key_is_named_whatever_the_table_holds,
-                a_null_key_is_refused,
-                composite_keys_match_as_a_whole,
-                repeats_resolve_by_position,
-                a_row_replaces_only_an_older_version,
-                a_strict_insert_names_the_key_that_exists,
-                auto_increment_numbers_new_rows_in_order,
+                a_repeated_key_is_named_whatever_the_table_holds needs Load(LoadStrategy::upsert(["id"])),
+                a_null_key_is_refused needs Load(LoadStrategy::upsert(["id"])),
+                composite_keys_match_as_a_whole needs Load(LoadStrategy::upsert(["id"])),
+                repeats_resolve_by_position needs Load(LoadStrategy::upsert(["id"])),
+                a_row_replaces_only_an_older_version needs Load(LoadStrategy::upsert(["id"])),
+                a_strict_insert_names_the_key_that_exists needs Load(LoadStrategy::insert_strict(["id"])),
+                auto_increment_numbers_new_rows_in_order needs AutoIncrement,
             }
             load_ids {
                 a_rerun_changes_nothing,
@@ -126,13 +126,13 @@ macro_rules! conformance_checks {
                 an_append_that_outlasts_a_full_load_lands_after_it,
                 first_appends_all_land,
                 appends_land_once_each,
-                upserts_leave_no_key_twice,
-                one_strict_insert_wins,
-                auto_increment_gives_no_number_twice,
+                upserts_leave_no_key_twice needs Load(LoadStrategy::upsert(["id"])),
+                one_strict_insert_wins needs Load(LoadStrategy::insert_strict(["id"])),
+                auto_increment_gives_no_number_twice needs AutoIncrement,
             }
             faults {
                 append_survives_faults,
-                partitioned_append_survives_faults,
+                partitioned_append_survives_faults needs Partitions,
                 full_load_survives_faults,
                 full_load_append_survives_faults,
                 overwrite_partitions_survives_faults,

@@ -15,6 +15,13 @@ use crate::kit::{Effort, Kit, Tuning};
 use crate::value::all_arrived;
 use crate::watch::{Fault, Straggler, Watch};
 
+/// What not every catalog has.
+pub(crate) enum Need {
+    Load(LoadStrategy),
+    Partitions,
+    AutoIncrement,
+}
+
 #[derive(Clone)]
 pub(crate) struct Scene {
     pub kit: Arc<Kit>,
@@ -123,34 +130,23 @@ impl Scene {
         }
     }
 
-    /// Whether the catalog lacks this strategy. If so, its early refusal is asserted.
-    pub async fn lacks(&self, load: &LoadStrategy) -> bool {
-        if !self.supports(load) {
-            let write = |scene: &Self| scene.write("refused", &Data::named(&[(1, "a")]), load.clone());
-            let partitioned = *load == LoadStrategy::OverwritePartitions;
-            let attempt = |scene: &Self| if partitioned { write(scene).partition_by("name") } else { write(scene) };
+    /// Whether the catalog lacks this. If so, its early refusal is asserted.
+    pub async fn lacks(&self, need: &Need) -> bool {
+        let (load, is_there) = match need {
+            Need::Load(load) => (load.clone(), self.supports(load)),
+            Need::Partitions => (LoadStrategy::Append, self.can_partition()),
+            Need::AutoIncrement => (LoadStrategy::Append, self.can_merge()),
+        };
+        let write = |scene: &Self| scene.write("refused", &Data::named(&[(1, "a")]), load);
+        let attempt = |scene: &Self| match need {
+            Need::Partitions | Need::Load(LoadStrategy::OverwritePartitions) => write(scene).partition_by("name"),
+            Need::AutoIncrement => write(scene).auto_increment("number"),
+            Need::Load(_) => write(scene),
+        };
+        if !is_there {
             self.refuses_early(attempt, &[]).await.is(ErrorKind::Unsupported);
         }
-        !self.supports(load)
-    }
-
-    /// Whether the catalog has no partitions. If so, their early refusal is asserted.
-    pub async fn lacks_partitions(&self) -> bool {
-        if !self.can_partition() {
-            let write = |scene: &Self| scene.write("refused", &Data::named(&[(1, "a")]), LoadStrategy::Append);
-            self.refuses_early(|scene| write(scene).partition_by("name"), &[]).await.is(ErrorKind::Unsupported);
-        }
-        !self.can_partition()
-    }
-
-    /// Whether the catalog has no auto-increment columns. If so, their early refusal is asserted.
-    pub async fn lacks_auto_increment(&self) -> bool {
-        if !self.can_merge() {
-            let names = Data::default().texts("name", ["a"]);
-            let write = |scene: &Self| scene.write("refused", &names, LoadStrategy::Append).auto_increment("id");
-            self.refuses_early(write, &[]).await.is(ErrorKind::Unsupported);
-        }
-        !self.can_merge()
+        !is_there
     }
 
     /// Asserts that a write fails, with these words, before it changes anything at all.

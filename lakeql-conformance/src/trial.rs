@@ -15,6 +15,22 @@ use crate::watch::{At, Call, Fault, Mishap};
 /// Cases overlap, as much of their time goes to waiting for leases.
 const CASES_AT_ONCE: usize = 4;
 
+/// Makes a check of each row: its trials and what it changes in them, where they go wrong, and what must hold.
+macro_rules! disturbances {
+    ($($check:ident: $trials:expr $(, $field:ident: $value:literal)*; $choose:expr => $test:ident,)*) => {$(
+        pub async fn $check(scene: &Scene) {
+            for trial in $trials(scene) {
+                Trial { $($field: $value,)* ..trial }.run(scene, $choose, Trial::$test).await;
+            }
+        }
+    )*};
+}
+pub(crate) use disturbances;
+
+/// The mishaps to try at a position among a write's calls.
+pub(crate) trait Choice: Fn(&Scene, &[Call], usize) -> Vec<Mishap> {}
+impl<F: Fn(&Scene, &[Call], usize) -> Vec<Mishap>> Choice for F {}
+
 pub(crate) fn append_and_full_load(scene: &Scene) -> impl Iterator<Item = Trial> {
     let mut steps = Vec::from([LoadStrategy::Append, LoadStrategy::FullLoad].map(Step::typical));
     if scene.is_external() {
@@ -109,30 +125,11 @@ impl Trial {
         (Reference { old, new, guarantee, holders, provable }, calls)
     }
 
-    /// Tries every fault of these kinds, or a sample, and reports all that go wrong.
-    pub async fn run(&self, scene: &Scene, mishaps: &[Mishap], test: impl AsyncFn(&Self, &Case<'_>)) {
-        let is_apt = |call: &Call, mishap: Mishap| match mishap {
-            // A small sample goes where most can go wrong: changes that take effect before they fail.
-            Mishap::Refused => scene.by_effort(true, false),
-            Mishap::RequestLost => scene.by_effort(call.changes, false),
-            Mishap::Interrupted => scene.by_effort(true, call.changes),
-            // A call that only looks has no effect to come before or after.
-            _ => call.changes,
-        };
-        let apt =
-            |calls: &[Call], at: usize| mishaps.iter().copied().filter(|mishap| is_apt(&calls[at], *mishap)).collect();
-        self.run_with(scene, apt, test).await;
-    }
-
-    /// As [`Self::run`], with the mishaps that `choose` gives for each position among the write's calls.
-    pub async fn run_with(
-        &self,
-        scene: &Scene,
-        choose: impl Fn(&[Call], usize) -> Vec<Mishap>,
-        test: impl AsyncFn(&Self, &Case<'_>),
-    ) {
+    /// Tries every mishap that `choose` gives, or a sample, and reports all that go wrong.
+    pub async fn run(&self, scene: &Scene, choose: impl Choice, test: impl AsyncFn(&Self, &Case<'_>)) {
         let (reference, calls) = self.rehearse(scene).await;
-        let at_each = calls.iter().enumerate().map(|(at, call)| choose(&calls, at).into_iter().map(move |m| (m, call)));
+        let at_each =
+            calls.iter().enumerate().map(|(at, call)| choose(scene, &calls, at).into_iter().map(move |m| (m, call)));
         let faults = scene.sample(at_each.flatten().collect(), 2);
 
         let (total, reference, test) = (faults.len(), &reference, &test);

@@ -6,17 +6,17 @@ use std::time::Duration;
 use lakeql_core::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result};
 
 use crate::model::{Model, Step};
-use crate::scene::{Scene, done};
-use crate::trial::{Case, Reference, Trial, append_and_full_load};
-use crate::watch::{At, Fault, Mishap};
+use crate::scene::{Need, Scene, done};
+use crate::trial::{Case, Choice, Reference, Trial, append_and_full_load, disturbances};
+use crate::watch::{At, Call, Fault, Mishap};
 
 const FAILURES: [Mishap; 4] = [Mishap::Refused, Mishap::RequestLost, Mishap::ReplyLost, Mishap::Killed];
 
 macro_rules! survives_faults {
     ($($check:ident: $load:expr,)*) => {$(
         pub async fn $check(scene: &Scene) {
-            if !scene.lacks(&$load).await {
-                Trial::new(Step::typical($load)).run(scene, &FAILURES, Trial::fail_and_rerun).await;
+            if !scene.lacks(&Need::Load($load)).await {
+                Trial::new(Step::typical($load)).run(scene, at_each(&FAILURES), Trial::fail_and_rerun).await;
             }
         }
     )*};
@@ -34,47 +34,33 @@ survives_faults! {
     delete_survives_faults: LoadStrategy::delete(["id"]),
 }
 
-pub async fn partitioned_append_survives_faults(scene: &Scene) {
-    if scene.lacks_partitions().await {
-        return;
-    }
-    let step = Step { partitioned: true, ..Step::typical(LoadStrategy::Append) };
-    Trial { staged: false, ..Trial::new(step) }.run(scene, &FAILURES, Trial::fail_and_rerun).await;
+disturbances! {
+    partitioned_append_survives_faults: partitioned_append, staged: false; at_each(&FAILURES) => fail_and_rerun,
+    a_first_write_survives_faults: append_and_full_load, first: true; at_each(&FAILURES) => fail_and_rerun,
+    killed_reruns_land_once: append_and_full_load; at_each(&[Mishap::Killed]) => kill_reruns,
+    a_stalled_run_cannot_land_after_its_rerun: append_and_full_load; at_each(&[Mishap::Stalled]) => overtake,
+    a_write_without_a_load_id_tells_its_outcome:
+        append_and_full_load, load_id: false; at_each(&FAILURES) => fail_and_carry_on,
+    a_cancelled_write_cleans_up: append_and_full_load, impatient: false; at_each(&[Mishap::Interrupted]) => cancel,
+    a_dropped_write_cleans_up:
+        append_and_full_load, impatient: false, load_id: false; at_each(&[Mishap::Interrupted]) => abandon,
 }
 
-pub async fn a_first_write_survives_faults(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        Trial { first: true, ..trial }.run(scene, &FAILURES, Trial::fail_and_rerun).await;
-    }
+fn partitioned_append(_: &Scene) -> [Trial; 1] {
+    [Trial::new(Step { partitioned: true, ..Step::typical(LoadStrategy::Append) })]
 }
 
-pub async fn killed_reruns_land_once(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        trial.run(scene, &[Mishap::Killed], Trial::kill_reruns).await;
-    }
-}
-
-pub async fn a_stalled_run_cannot_land_after_its_rerun(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        trial.run(scene, &[Mishap::Stalled], Trial::overtake).await;
-    }
-}
-
-pub async fn a_write_without_a_load_id_tells_its_outcome(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        Trial { load_id: false, ..trial }.run(scene, &FAILURES, Trial::fail_and_carry_on).await;
-    }
-}
-
-pub async fn a_cancelled_write_cleans_up(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        Trial { impatient: false, ..trial }.run(scene, &[Mishap::Interrupted], Trial::cancel).await;
-    }
-}
-
-pub async fn a_dropped_write_cleans_up(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        Trial { impatient: false, load_id: false, ..trial }.run(scene, &[Mishap::Interrupted], Trial::abandon).await;
+fn at_each(mishaps: &[Mishap]) -> impl Choice {
+    move |scene: &Scene, calls: &[Call], at: usize| {
+        let is_apt = |mishap: &Mishap| match mishap {
+            // A small sample goes where most can go wrong: changes that take effect before they fail.
+            Mishap::Refused => scene.by_effort(true, false),
+            Mishap::RequestLost => scene.by_effort(calls[at].changes, false),
+            Mishap::Interrupted => scene.by_effort(true, calls[at].changes),
+            // A call that only looks has no effect to come before or after.
+            _ => calls[at].changes,
+        };
+        mishaps.iter().copied().filter(is_apt).collect()
     }
 }
 

@@ -13,9 +13,6 @@ fn upsert() -> LoadStrategy {
 }
 
 pub async fn a_repeated_key_is_named_whatever_the_table_holds(scene: &Scene) {
-    if scene.lacks(&upsert()).await {
-        return;
-    }
     let old = Data::named(&[(4711, "old")]);
     done(scene.write("empty", &Data::named(&[]), LoadStrategy::FullLoad).allow_empty(true)).await;
     scene.append("full", &old).await;
@@ -37,9 +34,6 @@ pub async fn a_repeated_key_is_named_whatever_the_table_holds(scene: &Scene) {
 }
 
 pub async fn a_null_key_is_refused(scene: &Scene) {
-    if scene.lacks(&upsert()).await {
-        return;
-    }
     let old = Data::named(&[(1, "a")]);
     scene.append("people", &old).await;
     let data = Data::default().column("id", DataType::Int64, [1.into(), Value::Null, 3.into()]).texts("name", ["b"; 3]);
@@ -52,9 +46,6 @@ pub async fn a_null_key_is_refused(scene: &Scene) {
 }
 
 pub async fn composite_keys_match_as_a_whole(scene: &Scene) {
-    if scene.lacks(&upsert()).await {
-        return;
-    }
     let stock = |rows: &[(&str, &str, i64)]| {
         let data = Data::default().texts("shop", rows.iter().map(|row| row.0));
         data.texts("item", rows.iter().map(|row| row.1)).integers("amount", rows.iter().map(|row| row.2))
@@ -69,9 +60,6 @@ pub async fn composite_keys_match_as_a_whole(scene: &Scene) {
 }
 
 pub async fn repeats_resolve_by_position(scene: &Scene) {
-    if scene.lacks(&upsert()).await {
-        return;
-    }
     let repeats = Data::named(&[(1, "m"), (2, "m"), (1, "z"), (2, "a"), (1, "last"), (2, "last")]);
     let writer = scene.staging();
     done(writer.write("last", &Data::named(&[(1, "z"), (1, "old")]), upsert()).keep_last(true)).await;
@@ -84,9 +72,6 @@ pub async fn repeats_resolve_by_position(scene: &Scene) {
 }
 
 pub async fn a_row_replaces_only_an_older_version(scene: &Scene) {
-    if scene.lacks(&upsert()).await {
-        return;
-    }
     let rows = |rows: &[(i64, &str, i64)]| {
         let named: Vec<_> = rows.iter().map(|row| (row.0, row.1)).collect();
         Data::named(&named).integers("version", rows.iter().map(|row| row.2))
@@ -102,9 +87,6 @@ pub async fn a_row_replaces_only_an_older_version(scene: &Scene) {
 
 pub async fn a_strict_insert_names_the_key_that_exists(scene: &Scene) {
     let strict = LoadStrategy::insert_strict(["id"]);
-    if scene.lacks(&strict).await {
-        return;
-    }
     let old = Data::named(&[(4711, "a")]);
     done(scene.write("people", &old, strict.clone())).await;
     let clash = Data::named(&[(1, "new"), (4711, "again")]);
@@ -115,9 +97,6 @@ pub async fn a_strict_insert_names_the_key_that_exists(scene: &Scene) {
 pub async fn auto_increment_numbers_new_rows_in_order(scene: &Scene) {
     let names = |names: &[&str]| Data::default().texts("name", names.iter().copied());
     let write = |scene: &Scene, data: &Data, load| scene.write("people", data, load).auto_increment("id");
-    if scene.lacks_auto_increment().await {
-        return;
-    }
     done(write(&scene.staging(), &names(&["c", "a", "e", "b"]), LoadStrategy::Append)).await;
     scene.append("people", &Data::named(&[(40, "given")])).await;
     done(write(scene, &names(&["z", "a", "y"]), LoadStrategy::upsert(["name"]))).await;

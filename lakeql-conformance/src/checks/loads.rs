@@ -11,7 +11,7 @@ use crate::data::Data;
 use crate::inventory::Inventory;
 use crate::kit::Tuning;
 use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::scene::{Scene, done, refused};
+use crate::scene::{Need, Scene, done, refused};
 
 pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
     let mut rng = scene.rng();
@@ -28,7 +28,7 @@ pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
 
         let mut model = Model::default();
         for (number, load) in loads.into_iter().enumerate() {
-            if scene.lacks(&load).await {
+            if scene.lacks(&Need::Load(load.clone())).await {
                 continue;
             }
             let parts = [Some("a"), Some("b"), Some("c"), None];

@@ -11,9 +11,6 @@ use crate::scene::{Scene, done, refused};
 use crate::value::{Value, nanos_at};
 
 pub async fn awkward_partition_values_come_back(scene: &Scene) {
-    if scene.lacks_partitions().await {
-        return;
-    }
     let rows = |values: &[&str]| Data::ids(0..=values.len() as i64).texts("place", values.iter().copied());
     let write = |table, data: &Data| scene.write(table, data, LoadStrategy::Append).partition_by("place");
     let engine_names_folders = !scene.is_external() && scene.capabilities.partitioning != Partitioning::Transforms;
@@ -48,9 +45,6 @@ pub async fn awkward_partition_values_come_back(scene: &Scene) {
 }
 
 pub async fn dictionaries_and_narrow_decimals_are_split_exactly(scene: &Scene) {
-    if scene.lacks_partitions().await {
-        return;
-    }
     let coded = DataType::Dictionary(Box::new(DataType::Int16), Box::new(DataType::Utf8));
     let text =
         |word: &str, number: i64| if number == 0 { Value::Null } else { format!("{word}{number}").as_str().into() };
@@ -72,9 +66,6 @@ pub async fn dictionaries_and_narrow_decimals_are_split_exactly(scene: &Scene) {
 }
 
 pub async fn hundreds_of_partitions_load_or_change_nothing(scene: &Scene) {
-    if scene.lacks_partitions().await {
-        return;
-    }
     let count = scene.by_effort(365, 105);
     let days =
         |first: i64| Data::ids(first..first + count).column("day", DataType::Date32, (0..count).map(Value::Date));
@@ -93,9 +84,6 @@ pub async fn hundreds_of_partitions_load_or_change_nothing(scene: &Scene) {
 }
 
 pub async fn an_overwrite_replaces_only_the_months_in_the_input(scene: &Scene) {
-    if scene.lacks(&LoadStrategy::OverwritePartitions).await {
-        return;
-    }
     let events = |rows: &[(i64, Option<&str>)]| {
         let instants = rows.iter().map(|row| row.1.map_or(Value::Null, |text| Value::Instant(nanos_at(text))));
         let ty = DataType::Timestamp(TimeUnit::Millisecond, Some("+02:00".into()));

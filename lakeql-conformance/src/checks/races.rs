@@ -118,9 +118,6 @@ pub async fn appends_land_once_each(scene: &Scene) {
 
 pub async fn upserts_leave_no_key_twice(scene: &Scene) {
     let upsert = LoadStrategy::upsert(["id"]);
-    if scene.lacks(&upsert).await {
-        return;
-    }
     for (round, table) in tables(scene).enumerate() {
         if round != 1 {
             // Writers that put one key into different partitions must clash too.
@@ -140,9 +137,6 @@ pub async fn upserts_leave_no_key_twice(scene: &Scene) {
 
 pub async fn one_strict_insert_wins(scene: &Scene) {
     let strict = LoadStrategy::insert_strict(["id"]);
-    if scene.lacks(&strict).await {
-        return;
-    }
     for (round, table) in tables(scene).enumerate() {
         let mut expected = Data::named(&[]);
         if round % 2 == 0 {
@@ -166,9 +160,6 @@ pub async fn one_strict_insert_wins(scene: &Scene) {
 }
 
 pub async fn auto_increment_gives_no_number_twice(scene: &Scene) {
-    if scene.lacks_auto_increment().await {
-        return;
-    }
     for (round, table) in tables(scene).enumerate() {
         let mut inputs: Vec<_> = own_rows(scene)
             .into_iter()

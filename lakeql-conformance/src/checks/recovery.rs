@@ -14,78 +14,55 @@ use crate::data::Row;
 use crate::kit::Tuning;
 use crate::model::{Model, Step, TABLE, items};
 use crate::scene::{Scene, done};
-use crate::trial::{Case, Reference, Trial, append_and_full_load};
+use crate::trial::{Case, Choice, Reference, Trial, append_and_full_load, disturbances};
 use crate::watch::{Call, Mishap, role};
 
 const BACKUP: &str = "backup";
 
-pub async fn a_late_call_cannot_repeat_a_load(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        trial.run_with(scene, at_each_later_step(scene), Trial::rerun_past_a_straggler).await;
-    }
+disturbances! {
+    a_late_call_cannot_repeat_a_load: append_and_full_load; at_each_later_step => rerun_past_a_straggler,
+    a_late_call_cannot_repeat_a_first_load:
+        append_and_full_load, first: true; at_each_later_step => rerun_past_a_straggler,
+    a_late_call_cannot_belie_an_outcome:
+        append_and_full_load, load_id: false; at_each_later_step => carry_on_past_a_straggler,
+    a_table_that_is_dropped_after_a_crash_is_loaded_anew:
+        append_and_full_load; around_the_commit(&[Mishap::Killed]) => drop_and_rerun,
+    a_table_that_is_renamed_after_a_failure_keeps_its_rows:
+        full_loads; around_the_commit(&[Mishap::Refused, Mishap::Killed]) => back_up,
+    a_table_whose_name_is_taken_after_a_crash_is_kept:
+        full_loads; around_the_commit(&[Mishap::Killed]) => take_the_name,
+    a_clock_that_is_off_evicts_no_writer:
+        append_and_full_load, impatient: false; slow_at_the_commit => wait_beside_odd_clocks,
 }
 
-pub async fn a_late_call_cannot_repeat_a_first_load(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        Trial { first: true, ..trial }.run_with(scene, at_each_later_step(scene), Trial::rerun_past_a_straggler).await;
-    }
-}
-
-pub async fn a_late_call_cannot_belie_an_outcome(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        let trial = Trial { load_id: false, ..trial };
-        trial.run_with(scene, at_each_later_step(scene), Trial::carry_on_past_a_straggler).await;
-    }
-}
-
-pub async fn a_table_that_is_dropped_after_a_crash_is_loaded_anew(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        trial.run_with(scene, around_the_commit(scene, &[Mishap::Killed]), Trial::drop_and_rerun).await;
-    }
-}
-
-pub async fn a_table_that_is_renamed_after_a_failure_keeps_its_rows(scene: &Scene) {
-    for load_id in scene.sample(vec![true, false], 1) {
-        let trial = Trial { load_id, ..Trial::new(Step::typical(LoadStrategy::FullLoad)) };
-        trial.run_with(scene, around_the_commit(scene, &[Mishap::Refused, Mishap::Killed]), Trial::back_up).await;
-    }
-}
-
-pub async fn a_table_whose_name_is_taken_after_a_crash_is_kept(scene: &Scene) {
-    for load_id in scene.sample(vec![true, false], 1) {
-        let trial = Trial { load_id, ..Trial::new(Step::typical(LoadStrategy::FullLoad)) };
-        trial.run_with(scene, around_the_commit(scene, &[Mishap::Killed]), Trial::take_the_name).await;
-    }
-}
-
-pub async fn a_clock_that_is_off_evicts_no_writer(scene: &Scene) {
-    for trial in append_and_full_load(scene) {
-        let at_the_commit = |calls: &[Call], at: usize| Vec::from_iter(calls[at].shows_rows().then_some(Mishap::Slow));
-        Trial { impatient: false, ..trial }.run_with(scene, at_the_commit, Trial::wait_beside_odd_clocks).await;
-    }
+/// With a load id and without.
+fn full_loads(scene: &Scene) -> impl Iterator<Item = Trial> {
+    let trial = |load_id| Trial { load_id, ..Trial::new(Step::typical(LoadStrategy::FullLoad)) };
+    scene.sample(vec![true, false], 1).into_iter().map(trial)
 }
 
 /// The calls that show rows are late by every number of steps that the write, a rerun and one more write take.
 /// Other changes arrive at once, just after the write, during the rerun, and last of all.
-fn at_each_later_step(scene: &Scene) -> impl Fn(&[Call], usize) -> Vec<Mishap> {
-    move |calls, at| {
-        let rest = calls.len() - at;
-        let steps = match (calls[at].shows_rows(), scene.by_effort(true, false)) {
-            (true, true) => (0..rest + 2 * calls.len()).chain([usize::MAX]).collect(),
-            (true, false) => vec![0, 3, rest, usize::MAX],
-            (false, true) if calls[at].changes => vec![0, rest, rest + calls.len() / 2, usize::MAX],
-            (false, _) => Vec::new(),
-        };
-        steps.into_iter().map(Mishap::Late).collect()
-    }
+fn at_each_later_step(scene: &Scene, calls: &[Call], at: usize) -> Vec<Mishap> {
+    let rest = calls.len() - at;
+    let steps = match (calls[at].shows_rows(), scene.by_effort(true, false)) {
+        (true, true) => (0..rest + 2 * calls.len()).chain([usize::MAX]).collect(),
+        (true, false) => vec![0, 3, rest, usize::MAX],
+        (false, true) if calls[at].changes => vec![0, rest, rest + calls.len() / 2, usize::MAX],
+        (false, _) => Vec::new(),
+    };
+    steps.into_iter().map(Mishap::Late).collect()
 }
 
 /// Every change, or in a sample, those that show rows.
-fn around_the_commit(scene: &Scene, mishaps: &[Mishap]) -> impl Fn(&[Call], usize) -> Vec<Mishap> {
-    move |calls, at| match scene.by_effort(calls[at].changes, calls[at].shows_rows()) {
-        true => mishaps.to_vec(),
-        false => Vec::new(),
+fn around_the_commit(mishaps: &[Mishap]) -> impl Choice {
+    move |scene: &Scene, calls: &[Call], at: usize| {
+        if scene.by_effort(calls[at].changes, calls[at].shows_rows()) { mishaps.to_vec() } else { Vec::new() }
     }
+}
+
+fn slow_at_the_commit(_: &Scene, calls: &[Call], at: usize) -> Vec<Mishap> {
+    Vec::from_iter(calls[at].shows_rows().then_some(Mishap::Slow))
 }
 
 impl Trial {
