@@ -115,7 +115,14 @@ impl Load for SpooledLoad {
         steps.say(format!("spool the rows to {}", self.spool.storage.url(&self.folder)));
         let rows = self.staging.plan(job, steps).await?;
         steps.verify(Some(&rows)).await?;
-        let commit = job.existing().map_or_else(|| job.create(&job.target.id, &rows), |table| job.change(table, &rows));
+        let commit = match (job.existing(), &job.load) {
+            (Some(table), _) => job.change(table, &rows),
+            (None, LoadStrategy::Update(_) | LoadStrategy::Delete(_)) => {
+                steps.say("change no row: there is no table");
+                return Ok(());
+            }
+            (None, _) => job.create(&job.target.id, &rows),
+        };
         steps.send(format!("{} in one commit", job.load), Statement::Commit(Box::new(commit))).await
     }
 

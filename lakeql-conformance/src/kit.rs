@@ -27,6 +27,7 @@ pub enum Effort {
 }
 
 /// One target of the suite: an adapter, a catalog and a write strategy.
+#[must_use]
 pub struct Kit {
     pub(crate) source: Arc<dyn DataSource>,
     pub(crate) schema: String,
@@ -82,7 +83,6 @@ impl Kit {
     }
 
     /// Tests [`ExternalStorage`] with these parts instead.
-    #[must_use]
     pub fn storage(
         self,
         storage: Arc<dyn StorageOps>,
@@ -103,71 +103,60 @@ impl Kit {
     }
 
     /// Tests the strategy that `build` makes instead. It is called for each of a check's many writers.
-    #[must_use]
     pub fn strategy(self, build: impl Fn(&Rig) -> Arc<dyn WriteStrategy> + Send + Sync + 'static) -> Self {
         Self { strategy: Box::new(build), ..self }
     }
 
     /// Edits the writer from which the checks learn what to expect, for a strategy
     /// whose abilities or types are not the adapter's.
-    #[must_use]
     pub fn expecting(self, expecting: fn(&mut Writer)) -> Self {
         Self { expecting, ..self }
     }
 
     /// Says that the strategy makes external tables where the catalog has them: behind views that hold every type,
     /// unless [`publish`](Self::publish) says otherwise.
-    #[must_use]
     pub fn external_tables(self) -> Self {
         Self { external_tables: true, ..self }
     }
 
     /// The catalog that holds staging tables.
-    #[must_use]
     pub fn staging_catalog(self, catalog: impl Into<Ident>) -> Self {
         Self { staging_catalog: Some(catalog.into()), ..self }
     }
 
     /// How external tables are published.
-    #[must_use]
     pub fn publish(self, publish: Publish) -> Self {
         Self { publish: Some(publish), ..self }
     }
 
     /// Spells the query for all rows and columns of a table. Without it, only a query that fails is tried as input.
-    #[must_use]
     pub fn select(self, select: fn(&TableId) -> String) -> Self {
         Self { select: Some(select), ..self }
     }
 
     /// Gives struct fields only names of letters and digits, for a catalog that refuses others when
     /// the table is created, and cannot say so before.
-    #[must_use]
     pub fn plain_field_names(self) -> Self {
         Self { plain_field_names: true, ..self }
     }
 
     /// Tries only ASCII partition values where the engine names the folders, for one that refuses others.
-    #[must_use]
     pub fn ascii_partitions(self) -> Self {
         Self { ascii_partitions: true, ..self }
     }
 
     /// How many cases the checks try.
-    #[must_use]
     pub fn effort(self, effort: Effort) -> Self {
         Self { effort, ..self }
     }
 
     /// How long a rerun waits for a writer that the suite has killed. The default is one second;
     /// an engine whose statements take that long needs more.
-    #[must_use]
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease, ..self }
     }
 
     /// Keeps a value, such as a temporary folder, until the check has ended.
-    #[must_use]
     pub fn holding(mut self, value: impl Any + Send + Sync) -> Self {
         self.held.push(Box::new(value));
         self

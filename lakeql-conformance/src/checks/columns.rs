@@ -2,14 +2,9 @@
 
 use lakeql_core::adapter::{Change, Commit, Origin, Replace, Rows};
 use lakeql_core::arrow::datatypes::{DataType, Field};
-use lakeql_core::{
-    Column, ColumnType, ErrorKind, Ident, LoadStrategy, PartitionField, SchemaMode, TableDefinition, TableInfo,
-    TableKind,
-};
+use lakeql_core::{Column, ColumnType, Ident, PartitionField, SchemaMode, TableDefinition, TableInfo, TableKind};
 
-use crate::data::Data;
-use crate::scene::{Scene, done, refused};
-use crate::value::Value;
+use super::*;
 
 fn record(fields: &[&str]) -> DataType {
     DataType::Struct(fields.iter().map(|name| Field::new(*name, DataType::Utf8, true)).collect())

@@ -1,14 +1,10 @@
 //! Each call of a write fails in turn. The table stays within its guarantee, the error tells the
 //! truth, and a rerun under the same load id lands each row once and leaves nothing over.
 
-use std::time::Duration;
+use lakeql_core::{Error, Guarantee, Receipt, Result};
 
-use lakeql_core::{Error, ErrorKind, Guarantee, LoadStrategy, Outcome, Receipt, Result};
-
-use crate::model::{Model, Step};
-use crate::scene::{Need, Scene, done};
+use super::*;
 use crate::trial::{Case, Choice, Reference, Trial, append_and_full_load, disturbances};
-use crate::watch::{At, Call, Fault, Mishap};
 
 const FAILURES: [Mishap; 4] = [Mishap::Refused, Mishap::RequestLost, Mishap::ReplyLost, Mishap::Killed];
 

@@ -1,12 +1,8 @@
 //! The rules of the keyed strategies.
 
 use lakeql_core::arrow::datatypes::DataType;
-use lakeql_core::{ErrorKind, LoadStrategy};
 
-use crate::data::Data;
-use crate::model::all_loads;
-use crate::scene::{Scene, done, refused};
-use crate::value::Value;
+use super::*;
 
 fn upsert() -> LoadStrategy {
     LoadStrategy::upsert(["id"])

@@ -1,13 +1,7 @@
 //! However often a load runs under one id, its rows land once. `faults` has the runs that fail.
 
-use lakeql_core::{LoadStrategy, Outcome};
-
 use super::races::at_once;
-use crate::data::Data;
-use crate::kit::Tuning;
-use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::scene::{Scene, done, refused};
-use crate::watch::{At, Call, Fault, Mishap};
+use super::*;
 
 fn typical_steps(scene: &Scene) -> Vec<Step> {
     scene.sample(all_loads().into_iter().filter(|load| scene.supports(load)).map(Step::typical).collect(), 1)

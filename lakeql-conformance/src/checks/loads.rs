@@ -1,17 +1,13 @@
 //! What the load strategies do, and what surrounds a write.
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use lakeql_core::adapter::Replace;
-use lakeql_core::{AsOf, Error, ErrorKind, Guarantee, Input, LoadStrategy, Maintenance, Outcome, Records};
+use lakeql_core::{AsOf, Error, Guarantee, Input, Maintenance, Records};
 
-use crate::data::Data;
+use super::*;
 use crate::inventory::Inventory;
-use crate::kit::Tuning;
-use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
-use crate::scene::{Need, Scene, done, refused};
 
 pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
     let mut rng = scene.rng();

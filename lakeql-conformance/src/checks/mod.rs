@@ -9,3 +9,15 @@ pub(crate) mod partitions;
 pub(crate) mod races;
 pub(crate) mod recovery;
 pub(crate) mod values;
+
+// What the groups share.
+use std::time::Duration;
+
+use lakeql_core::{ErrorKind, LoadStrategy, Outcome};
+
+use crate::data::Data;
+use crate::kit::Tuning;
+use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
+use crate::scene::{Need, Scene, done, refused};
+use crate::value::Value;
+use crate::watch::{At, Call, Fault, Mishap};

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
+use lakeql_core::Condition;
 use lakeql_core::adapter::{FileSupport, Partitioning};
 use lakeql_core::arrow::datatypes::{DataType, TimeUnit};
-use lakeql_core::{Condition, ErrorKind, LoadStrategy, Outcome};
 
-use crate::data::Data;
-use crate::scene::{Scene, done, refused};
-use crate::value::{Value, nanos_at};
+use super::*;
+use crate::value::nanos_at;
 
 pub async fn awkward_partition_values_come_back(scene: &Scene) {
     let rows = |values: &[&str]| Data::ids(0..=values.len() as i64).texts("place", values.iter().copied());

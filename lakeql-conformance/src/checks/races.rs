@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use lakeql_core::{ErrorKind, LoadStrategy, Outcome, Receipt, Records, Result, Write};
+use lakeql_core::{Receipt, Records, Result, Write};
 use tokio::sync::Barrier;
 
-use crate::data::Data;
-use crate::scene::{Scene, done};
-use crate::value::Value;
+use super::*;
 
 /// Runs one write for each input. No input ends before all have been read, so the commits collide.
 pub(crate) async fn at_once(inputs: &[Data], write: impl Fn(usize, Records) -> Write) -> Vec<Result<Receipt>> {

@@ -1,21 +1,14 @@
 //! What goes on after a write has failed: its requests arrive late, users change its table, and clocks disagree.
 
-use std::time::Duration;
-
 use chrono::{TimeDelta, Utc};
 use lakeql_core::adapter::Replace;
 use lakeql_core::adapter::scratch::Role;
-use lakeql_core::{
-    Condition, Error, ErrorKind, LoadStrategy, Maintenance, Outcome, Receipt, Result, TableId, TableInfo, TableKind,
-    Write,
-};
+use lakeql_core::{Condition, Error, Maintenance, Receipt, Result, TableId, TableInfo, TableKind, Write};
 
+use super::*;
 use crate::data::Row;
-use crate::kit::Tuning;
-use crate::model::{Model, Step, TABLE, items};
-use crate::scene::{Scene, done};
 use crate::trial::{Case, Choice, Reference, Trial, append_and_full_load, disturbances};
-use crate::watch::{Call, Mishap, role};
+use crate::watch::role;
 
 const BACKUP: &str = "backup";
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use lakeql_core::ColumnType;
 use lakeql_core::arrow::array::{RecordBatch, new_null_array};
 use lakeql_core::arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit, UnionFields, UnionMode};
-use lakeql_core::{ColumnType, ErrorKind, LoadStrategy};
 
-use crate::data::Data;
+use super::*;
 use crate::random::{AWKWARD_TEXTS, Generator, may_be_stored_as, step};
-use crate::scene::{Scene, done, refused};
-use crate::value::{Value, nanos_at};
+use crate::value::nanos_at;
 
 pub async fn random_schemas_round_trip(scene: &Scene) {
     let types = scene.types();

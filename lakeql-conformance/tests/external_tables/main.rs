@@ -6,6 +6,7 @@
 mod catalog;
 mod files;
 mod quirks;
+mod rig;
 
 use std::sync::Arc;
 use std::time::Duration;
