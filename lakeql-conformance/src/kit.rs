@@ -5,7 +5,6 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use lakeql_core::adapter::Writer;
 use lakeql_core::strategy::Settings;
 use lakeql_core::{
@@ -46,17 +45,6 @@ pub struct Kit {
 }
 
 type Build = dyn Fn(&Rig) -> Arc<dyn WriteStrategy> + Send + Sync;
-
-/// How a check wants its strategy set up.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tuning {
-    /// Statements of two rows, so that a handful of rows is staged.
-    pub small_batches: bool,
-    /// A short lease and no grace period, so that a dead writer's traces go at once.
-    pub impatient: bool,
-    /// A clock that is not this machine's.
-    pub clock: Option<fn() -> DateTime<Utc>>,
-}
 
 impl Kit {
     /// Tests [`InsertInto`] on `source`, with [`Effort::Full`].
@@ -174,16 +162,15 @@ impl Kit {
         }
     }
 
-    /// A lake whose every call passes through `watch`.
-    pub(crate) fn lake(&self, watch: &Arc<Watch>, tuning: Tuning) -> Lake {
-        let mut settings = Settings::default();
-        settings.staging_catalog = self.staging_catalog.clone();
-        settings.clock = tuning.clock.unwrap_or(Utc::now);
-        if tuning.impatient {
-            settings.lease = self.lease;
+    /// A lake whose every call passes through `watch`, on a rig that `tune` has adjusted.
+    pub(crate) fn lake(&self, watch: &Arc<Watch>, tune: impl FnOnce(&mut Rig)) -> Lake {
+        let (source, settings, watch) = (Watched::new(self.source.clone(), watch), Settings::default(), watch.clone());
+        let mut rig = Rig { source, settings, small_batches: false, impatient: false, publish: self.publish, watch };
+        rig.settings.staging_catalog = self.staging_catalog.clone();
+        tune(&mut rig);
+        if rig.impatient {
+            rig.settings.lease = self.lease;
         }
-        let (source, Tuning { small_batches, impatient, .. }) = (Watched::new(self.source.clone(), watch), tuning);
-        let rig = Rig { source, settings, small_batches, impatient, publish: self.publish, watch: watch.clone() };
         Lake::new(rig.source.clone(), (self.strategy)(&rig))
     }
 }

@@ -11,7 +11,8 @@ use lakeql_core::{
 use twox_hash::XxHash3_64;
 
 use crate::data::{Data, Row};
-use crate::kit::{Effort, Kit, Tuning};
+use crate::kit::{Effort, Kit};
+use crate::rig::Rig;
 use crate::value::all_arrived;
 use crate::watch::{Fault, Straggler, Watch};
 
@@ -50,7 +51,7 @@ impl Scene {
         let target = format!("{check} {} {} {:?}", capabilities.label, kit.external_tables, kit.publish);
         let seed = XxHash3_64::oneshot_with_seed(kit.seed, target.as_bytes());
         let watch = Arc::default();
-        let lake = kit.lake(&watch, Tuning::default());
+        let lake = kit.lake(&watch, |_| ());
         Self {
             kit,
             catalog,
@@ -69,20 +70,19 @@ impl Scene {
     pub fn fresh(&self) -> Self {
         let name = format!("{}_{:06x}", self.schema.name.as_str(), fastrand::u32(..1 << 24));
         let schema = SchemaId { catalog: self.schema.catalog.clone(), name: name.into() };
-        Self { schema, watches: Arc::default(), straggler: Arc::default(), ..self.clone() }
-            .writer(Tuning::default(), None)
+        Self { schema, watches: Arc::default(), straggler: Arc::default(), ..self.clone() }.writer(|_| (), None)
     }
 
     /// Another writer in the same schema.
-    pub fn writer(&self, tuning: Tuning, fault: Option<Fault>) -> Self {
+    pub fn writer(&self, tune: impl FnOnce(&mut Rig), fault: Option<Fault>) -> Self {
         let watch = Arc::new(Watch::new(fault, self.straggler.clone()));
         self.watches.lock().unwrap().push(watch.clone());
-        Self { lake: self.kit.lake(&watch, tuning), watch, ..self.clone() }
+        Self { lake: self.kit.lake(&watch, tune), watch, ..self.clone() }
     }
 
     /// A writer that stages even a handful of rows.
     pub fn staging(&self) -> Self {
-        self.writer(Tuning { small_batches: true, ..Tuning::default() }, None)
+        self.writer(|rig| rig.small_batches = true, None)
     }
 
     pub fn rng(&self) -> Rng {
@@ -151,7 +151,7 @@ impl Scene {
 
     /// Asserts that a write fails, with these words, before it changes anything at all.
     pub async fn refuses_early(&self, write: impl FnOnce(&Self) -> Write, words: &[&str]) -> Refusal {
-        let writer = self.writer(Tuning::default(), None);
+        let writer = self.writer(|_| (), None);
         let refusal = refused(write(&writer), words).await;
         writer.assert_only_looked();
         refusal

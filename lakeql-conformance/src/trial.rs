@@ -7,7 +7,6 @@ use lakeql_core::adapter::scratch::Role;
 use lakeql_core::{Error, Guarantee, LoadStrategy, Outcome, Receipt, Result, Write};
 
 use crate::data::Row;
-use crate::kit::Tuning;
 use crate::model::{Model, Step};
 use crate::scene::{Scene, done};
 use crate::watch::{At, Call, Fault, Mishap};
@@ -85,7 +84,7 @@ impl Trial {
     }
 
     pub fn writer(&self, scene: &Scene, fault: Option<Fault>) -> Scene {
-        scene.writer(Tuning { small_batches: self.staged, impatient: self.impatient, clock: None }, fault)
+        scene.writer(|rig| (rig.small_batches, rig.impatient) = (self.staged, self.impatient), fault)
     }
 
     pub fn write(&self, writer: &Scene) -> Write {
@@ -104,8 +103,11 @@ impl Trial {
         let Receipt { guarantee, files, .. } = done(self.write(&writer)).await;
         let (mut calls, ticket) = {
             let log = writer.watch.log();
-            assert!(log.calls.iter().any(Call::shows_rows), "the commit must pass through the rig: {:?}", log.calls);
             assert!(files == 0 || !log.objects.is_empty(), "the storage must pass through the rig");
+            // Adding files replaces no rows.
+            let adds = self.step.load == LoadStrategy::Append;
+            let commits = |call: &Call| call.shows_rows() && (adds || call.subject != Some(Role::DATA));
+            assert!(log.calls.iter().any(commits), "the commit must pass through the rig: {:?}", log.calls);
             (log.calls.clone(), log.tickets.last().cloned())
         };
         // Heartbeats come by the clock, so a case could not count on reaching one.

@@ -1,36 +1,23 @@
 //! Each call of a write fails in turn. The table stays within its guarantee, the error tells the
 //! truth, and a rerun under the same load id lands each row once and leaves nothing over.
 
-use lakeql_core::{Error, Guarantee, Receipt, Result};
+use lakeql_core::{Error, Guarantee, LoadStrategy as Load, Receipt, Result};
 
 use super::*;
 use crate::trial::{Case, Choice, Reference, Trial, append_and_full_load, disturbances};
 
 const FAILURES: [Mishap; 4] = [Mishap::Refused, Mishap::RequestLost, Mishap::ReplyLost, Mishap::Killed];
 
-macro_rules! survives_faults {
-    ($($check:ident: $load:expr,)*) => {$(
-        pub async fn $check(scene: &Scene) {
-            if !scene.lacks(&Need::Load($load)).await {
-                Trial::new(Step::typical($load)).run(scene, at_each(&FAILURES), Trial::fail_and_rerun).await;
-            }
-        }
-    )*};
-}
-
-survives_faults! {
-    append_survives_faults: LoadStrategy::Append,
-    full_load_survives_faults: LoadStrategy::FullLoad,
-    full_load_append_survives_faults: LoadStrategy::FullLoadAppend,
-    overwrite_partitions_survives_faults: LoadStrategy::OverwritePartitions,
-    upsert_survives_faults: LoadStrategy::upsert(["id"]),
-    update_survives_faults: LoadStrategy::update(["id"]),
-    insert_ignore_survives_faults: LoadStrategy::insert_ignore(["id"]),
-    insert_strict_survives_faults: LoadStrategy::insert_strict(["id"]),
-    delete_survives_faults: LoadStrategy::delete(["id"]),
-}
-
 disturbances! {
+    append_survives_faults: typical(Load::Append); at_each(&FAILURES) => fail_and_rerun,
+    full_load_survives_faults: typical(Load::FullLoad); at_each(&FAILURES) => fail_and_rerun,
+    full_load_append_survives_faults: typical(Load::FullLoadAppend); at_each(&FAILURES) => fail_and_rerun,
+    overwrite_partitions_survives_faults: typical(Load::OverwritePartitions); at_each(&FAILURES) => fail_and_rerun,
+    upsert_survives_faults: typical(Load::upsert(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    update_survives_faults: typical(Load::update(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    insert_ignore_survives_faults: typical(Load::insert_ignore(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    insert_strict_survives_faults: typical(Load::insert_strict(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    delete_survives_faults: typical(Load::delete(["id"])); at_each(&FAILURES) => fail_and_rerun,
     partitioned_append_survives_faults: partitioned_append, staged: false; at_each(&FAILURES) => fail_and_rerun,
     a_first_write_survives_faults: append_and_full_load, first: true; at_each(&FAILURES) => fail_and_rerun,
     killed_reruns_land_once: append_and_full_load; at_each(&[Mishap::Killed]) => kill_reruns,
@@ -42,8 +29,12 @@ disturbances! {
         append_and_full_load, impatient: false, load_id: false; at_each(&[Mishap::Interrupted]) => abandon,
 }
 
+fn typical(load: Load) -> impl FnOnce(&Scene) -> [Trial; 1] {
+    |_| [Trial::new(Step::typical(load))]
+}
+
 fn partitioned_append(_: &Scene) -> [Trial; 1] {
-    [Trial::new(Step { partitioned: true, ..Step::typical(LoadStrategy::Append) })]
+    [Trial::new(Step { partitioned: true, ..Step::typical(Load::Append) })]
 }
 
 fn at_each(mishaps: &[Mishap]) -> impl Choice {

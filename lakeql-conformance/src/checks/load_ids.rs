@@ -73,7 +73,7 @@ pub async fn ids_belong_to_one_table(scene: &Scene) {
 pub async fn a_rerun_completes_the_second_commit_of_full_load_append(scene: &Scene) {
     let step = Step::typical(LoadStrategy::FullLoadAppend);
     let (rehearsal, new) = prepare(scene, &step).await;
-    let watched = rehearsal.writer(Tuning::default(), None);
+    let watched = rehearsal.writer(|_| (), None);
     done(step.write(&watched).load_id("run-7")).await;
     let shows_rows = |call: &&Call| call.subject.is_none() && call.shows_rows();
     let call = watched.watch.log().calls.iter().rfind(shows_rows).expect("the latest table is committed").clone();
@@ -81,7 +81,7 @@ pub async fn a_rerun_completes_the_second_commit_of_full_load_append(scene: &Sce
 
     let (scene, _) = prepare(scene, &step).await;
     let old = Model::read(&scene, &[LATEST]).await;
-    let failing = scene.writer(Tuning::default(), Some(Fault { mishap: Mishap::Refused, at: At::Call(call) }));
+    let failing = scene.writer(|_| (), Some(Fault { mishap: Mishap::Refused, at: At::Call(call) }));
     let error = step.write(&failing).load_id("run-7").await.expect_err("the second commit fails");
     assert_eq!(error.outcome(), Outcome::Partial, "{error}");
     assert_eq!(Model::read(&scene, &[HISTORY]).await, new.only(&[HISTORY]));

@@ -126,7 +126,7 @@ pub async fn a_reader_sees_the_old_rows_or_the_new(scene: &Scene) {
 }
 
 pub async fn tables_with_similar_names_are_left_alone(scene: &Scene) {
-    let writer = scene.writer(Tuning { impatient: true, ..Tuning::default() }, None);
+    let writer = scene.writer(|rig| rig.impatient = true, None);
     let neighbours = [("sales_raw", Data::ids([1])), ("sale", Data::ids([2]))];
     for (table, data) in &neighbours {
         writer.append(table, data).await;
@@ -174,7 +174,7 @@ pub async fn a_plan_changes_nothing_and_states_the_guarantee(scene: &Scene) {
         let scene = scene.fresh();
         let last = Step::typical(load);
         for (step, exists) in [(last.forerunner(), false), (last, true)] {
-            let planner = scene.writer(Tuning::default(), None);
+            let planner = scene.writer(|_| (), None);
             let plan = step.write(&planner).plan().await.expect("a write can be planned");
             planner.assert_only_looked();
             let planned: Vec<_> = plan.tables.iter().map(|table| (table.table.clone(), table.exists)).collect();
@@ -254,7 +254,7 @@ pub async fn maintenance_keeps_the_rows(scene: &Scene) {
         scene.append("numbers", &Data::ids([id])).await;
     }
     let (name, before) = (&scene.name("numbers"), scene.inventory().await);
-    let rehearsal = scene.writer(Tuning::default(), None);
+    let rehearsal = scene.writer(|_| (), None);
     let options = Maintenance::default().retain(Duration::ZERO).dry_run(true);
     rehearsal.lake.maintain(name, options).await.expect("maintenance can be rehearsed");
     rehearsal.assert_only_looked();

@@ -16,7 +16,6 @@ use std::time::Duration;
 use lakeql_core::{ErrorKind, LoadStrategy, Outcome};
 
 use crate::data::Data;
-use crate::kit::Tuning;
 use crate::model::{HISTORY, LATEST, Model, Step, TABLE, all_loads, items};
 use crate::scene::{Need, Scene, done, refused};
 use crate::value::Value;

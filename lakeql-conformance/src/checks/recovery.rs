@@ -113,8 +113,8 @@ impl Trial {
     /// Lets the late call arrive, and maintains the table two days on, when all that is left over may go.
     async fn let_all_end(&self, case: &Case<'_>) -> Model {
         case.scene.straggler.arrive().await;
-        let clock = || Utc::now() + TimeDelta::days(2);
-        let keeper = case.scene.writer(Tuning { clock: Some(clock), impatient: true, ..Tuning::default() }, None);
+        let clock: fn() -> _ = || Utc::now() + TimeDelta::days(2);
+        let keeper = case.scene.writer(|rig| (rig.settings.clock, rig.impatient) = (clock, true), None);
         match keeper.lake.maintain(&keeper.name(TABLE), Maintenance::default()).await {
             Err(error) if error.condition() == Some(Condition::NotFound) => {}
             maintained => drop(maintained.expect("a table can be maintained")),
@@ -188,7 +188,7 @@ impl Trial {
         let clocks: [fn() -> _; 2] = [|| Utc::now() + TimeDelta::minutes(10), || Utc::now() - TimeDelta::minutes(10)];
         let mut rivals = Vec::new();
         for (number, clock) in clocks.into_iter().enumerate() {
-            let rival = case.scene.writer(Tuning { clock: Some(clock), ..Tuning::default() }, None);
+            let rival = case.scene.writer(|rig| rig.settings.clock = clock, None);
             let write = tokio::spawn(later.write(&rival).load_id(format!("rival {number}")).into_future());
             // Its third listing after it has asked for the claim comes after it has judged the holder.
             let has_judged = || {

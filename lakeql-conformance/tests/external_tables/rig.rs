@@ -59,7 +59,8 @@ impl Strategy for OwnClient {
 
     async fn writer(&self, schema: &SchemaId) -> Result<Writer> {
         let mut writer = self.inner.writer(schema).await?;
-        (writer.views, writer.tickets) = (Some(Arc::new(self.clone())), None);
+        writer.views = Some(Arc::new(self.clone()));
+        writer.tickets = None;
         Ok(writer)
     }
 
@@ -93,7 +94,7 @@ fn check(flaw: Flaw) {
 }
 
 #[test]
-fn a_sound_strategy_passes() {
+fn an_own_client_that_tells_the_truth_passes() {
     check(Flaw::None);
 }
 
