@@ -16,7 +16,8 @@ pub(crate) fn from_tds(error: Tds) -> Error {
     let message = printable(&error.to_string());
     match error {
         Tds::SqlServerError { diagnostics } => from_server(&diagnostics.errors),
-        Tds::Io(_) | Tds::ConnectionError(_) | Tds::ConnectionClosed(_) => Error::network(message),
+        Tds::Io(cause) => Error::network(message).with_source(cause),
+        Tds::ConnectionError(_) | Tds::ConnectionClosed(_) => Error::network(message),
         Tds::TimeoutError(_) => Error::timeout(message),
         Tds::OperationCancelledError(_) => Error::cancelled(message),
         Tds::CertificateNotFound { .. } | Tds::InvalidCertificateFormat { .. } | Tds::CertificateFileIoError { .. } => {

@@ -21,8 +21,7 @@ use crate::config::{ConfigFile, Overrides, Source};
 /// # async fn run() -> lakeql::Result<()> {
 /// let local = lakeql::connect("./lake").await?;
 /// let trino = lakeql::connect("trino://etl@trino.example.com/iceberg")
-///     .storage("s3://lake/tables")
-///     .staging_catalog("hive")
+///     .iceberg_catalog("https://catalog.example.com")
 ///     .await?;
 /// # Ok(()) }
 /// ```
@@ -38,6 +37,8 @@ pub enum StrategyKind {
     Storage,
     /// [`InsertInto`](crate::InsertInto).
     Insert,
+    /// Commits straight to an [Iceberg REST catalog](Connect::iceberg_catalog).
+    Iceberg,
 }
 
 /// A source that is not open yet. Await it. What is set here overrides `lakeql.toml`, and never
@@ -57,10 +58,16 @@ impl Connect {
         self
     }
 
-    /// Chooses the write strategy. Unset, the embedded lake uses storage, and so does Trino if it
-    /// has a [`storage`](Self::storage) URL.
+    /// Chooses the write strategy. Unset, the embedded lake uses storage. On Trino it follows from
+    /// [`iceberg_catalog`](Self::iceberg_catalog) or [`storage`](Self::storage), and with neither is insert.
     pub fn strategy(mut self, strategy: StrategyKind) -> Self {
         self.overrides.strategy = Some(strategy);
+        self
+    }
+
+    /// The Iceberg REST catalog behind the Trino catalog. Files are then committed straight to it.
+    pub fn iceberg_catalog(mut self, url: impl Into<String>) -> Self {
+        self.overrides.iceberg_catalog = Some(url.into());
         self
     }
 

@@ -17,13 +17,14 @@
 //! |---|---|---|
 //! | `delta` | yes | the embedded lake, which needs no server |
 //! | `trino` | yes | Hive, Iceberg, Delta and other catalogs through Trino |
+//! | `iceberg` | yes | commits straight to the Iceberg REST catalog behind Trino |
 //! | `input` | yes | CSV, JSON, Parquet and Arrow files as input |
 //! | `fabric` | no | reading from Microsoft Fabric |
 //! | `mock` | no | `mockall` mocks of the traits |
 //! | `conformance` | no | the behaviour suite for authors of [adapters](adapter) and [strategies](strategy) |
 
 // Each adapter reads only its own share of the settings.
-#![cfg_attr(not(all(feature = "delta", feature = "fabric", feature = "trino")), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "delta", feature = "fabric", feature = "iceberg")), allow(dead_code, unused_imports))]
 
 pub mod adapter;
 mod address;
@@ -38,11 +39,13 @@ pub use lakeql_core::*;
 pub use lakeql_delta as delta;
 #[cfg(feature = "fabric")]
 pub use lakeql_fabric as fabric;
+#[cfg(feature = "iceberg")]
+pub use lakeql_iceberg as iceberg;
 #[cfg(feature = "input")]
 pub use lakeql_input as input;
 #[cfg(feature = "input")]
 pub use lakeql_input::Files;
-pub use lakeql_storage::{ParquetSerializer, Storage, StorageOptions};
+pub use lakeql_storage::{Codec, ParquetSerializer, Storage, StorageOptions};
 #[cfg(feature = "trino")]
 pub use lakeql_trino as trino;
 

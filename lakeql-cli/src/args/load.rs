@@ -57,7 +57,7 @@ pub struct LoadArgs {
     #[arg(long, conflicts_with_all = ["json", "dry_run"])]
     pub show: bool,
 
-    /// How rows travel [default: storage; on Trino with no storage URL, insert]
+    /// How rows travel [default: storage; on Trino, by the URL that is set, else insert]
     #[arg(long, help_heading = "Source")]
     strategy: Option<Strategy>,
     #[command(flatten)]
@@ -83,6 +83,8 @@ enum Strategy {
     Storage,
     /// In INSERT statements
     Insert,
+    /// As Parquet files, committed straight to an Iceberg catalog
+    Iceberg,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -106,6 +108,7 @@ impl LoadArgs {
         let strategy = self.strategy.map(|strategy| match strategy {
             Strategy::Storage => StrategyKind::Storage,
             Strategy::Insert => StrategyKind::Insert,
+            Strategy::Iceberg => StrategyKind::Iceberg,
         });
         let publish = self.publish.map(|publish| match publish {
             PublishAs::View => Publish::View,

@@ -205,6 +205,9 @@ impl Command {
 /// Where a table's files and staging are, for the commands that write or remove them.
 #[derive(Args)]
 pub struct UpkeepArgs {
+    /// On Trino, the Iceberg REST catalog behind the table's catalog; files are committed straight to it
+    #[arg(long, value_name = "URL", help_heading = "Source")]
+    iceberg_catalog: Option<String>,
     /// On Trino, the base URL of uploaded files, such as s3://lake/tables
     #[arg(long, value_name = "URL", help_heading = "Source")]
     storage: Option<String>,
@@ -215,6 +218,7 @@ pub struct UpkeepArgs {
 
 impl UpkeepArgs {
     pub fn apply(&self, connect: Connect) -> Connect {
+        let connect = self.iceberg_catalog.iter().fold(connect, Connect::iceberg_catalog);
         let connect = self.storage.iter().fold(connect, Connect::storage);
         self.staging_catalog.iter().fold(connect, Connect::staging_catalog)
     }

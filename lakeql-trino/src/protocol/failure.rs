@@ -31,7 +31,7 @@ pub(super) fn is_passing(error: &ClientError) -> bool {
     }
 }
 
-pub(super) fn of_poll(config: &TrinoConfig, error: &ClientError) -> Error {
+pub(super) fn of_poll(config: &TrinoConfig, error: ClientError) -> Error {
     match error {
         ClientError::HttpNotOk(status, _) if matches!(status.as_u16(), 404 | 410) => {
             Error::network(format!("{} no longer knows it, as after a restart", config.location()))
@@ -40,8 +40,8 @@ pub(super) fn of_poll(config: &TrinoConfig, error: &ClientError) -> Error {
     }
 }
 
-pub(super) fn of_request(config: &TrinoConfig, error: &ClientError) -> Error {
-    let (kind, text) = match error {
+pub(super) fn of_request(config: &TrinoConfig, error: ClientError) -> Error {
+    let (kind, text) = match &error {
         ClientError::HttpNotOk(status, body) => {
             let kind = match status.as_u16() {
                 401 | 403 => ErrorKind::Auth,
@@ -72,7 +72,10 @@ pub(super) fn of_request(config: &TrinoConfig, error: &ClientError) -> Error {
         },
         other => (ErrorKind::Config, other.to_string()),
     };
-    Error::new(kind, format!("cannot use {}: {}", config.location(), shorten(&without_secrets(config, text))))
+    let failure =
+        Error::new(kind, format!("cannot use {}: {}", config.location(), shorten(&without_secrets(config, text))));
+    // The others hold the server's reply, which may echo a secret.
+    if let ClientError::HttpError(cause) = error { failure.with_source(cause.without_url()) } else { failure }
 }
 
 /// A proxy's error page may repeat the request's headers.

@@ -67,11 +67,12 @@ impl Session {
             TrinoAuth::Jwt(token) => builder.auth(Auth::new_jwt(token.expose_secret().trim())),
         };
         if let Some(path) = &config.ca_certificate {
-            let certificate = Ssl::read_pem(path)
-                .map_err(|cause| Error::config(format!("cannot read ca_certificate {}: {cause}", path.display())))?;
+            let certificate = Ssl::read_pem(path).map_err(|cause| {
+                Error::config(format!("cannot read ca_certificate {}: {cause}", path.display())).with_source(cause)
+            })?;
             builder = builder.ssl(Ssl { root_cert: Some(certificate) });
         }
-        let client = builder.build().map_err(|cause| failure::of_request(config, &cause))?;
+        let client = builder.build().map_err(|cause| failure::of_request(config, cause))?;
         Ok(Self { config: config.clone(), client: Arc::new(client) })
     }
 

@@ -88,7 +88,7 @@ impl Session {
                 failure::is_busy(error) || (failure::is_unreachable(error) && refused < CONNECT_TRIES)
             })
             .await
-            .map_err(|cause| failure::of_request(&self.config, &cause))?;
+            .map_err(|cause| failure::of_request(&self.config, cause))?;
         let mut query = self.follow(reply.id.clone(), None, Stakes::Read);
         query.span.in_scope(|| tracing::debug!(verb = sql.split_whitespace().next(), bytes = sql.len(), "submitted"));
         query.first = Some(query.accept(reply)?);
@@ -127,7 +127,7 @@ impl Session {
                 Err(ClientError::HttpNotOk(status, _)) if matches!(status.as_u16(), 404 | 410) => {
                     return Ok(if status == 404 && uri.contains(QUEUED) { Ending::Forgotten } else { Ending::Unseen });
                 }
-                Err(cause) => return Err(failure::of_request(&self.config, &cause)),
+                Err(cause) => return Err(failure::of_request(&self.config, cause)),
             };
             match (reply.error, reply.next_uri) {
                 (Some(error), _) => {
@@ -143,7 +143,7 @@ impl Session {
         match (|| self.client.cancel(path)).retry(self.backoff()).when(failure::is_busy).await {
             Ok(()) => Ok(true),
             Err(ClientError::HttpNotOk(status, _)) if matches!(status.as_u16(), 404 | 410) => Ok(false),
-            Err(cause) => Err(failure::of_request(&self.config, &cause)),
+            Err(cause) => Err(failure::of_request(&self.config, cause)),
         }
     }
 
@@ -210,7 +210,7 @@ impl Query {
             return Ok(Some(first));
         }
         let Some(uri) = &self.next else { return Ok(None) };
-        let poll = self.session.poll(uri).map_err(|cause| failure::of_poll(&self.session.config, &cause));
+        let poll = self.session.poll(uri).map_err(|cause| failure::of_poll(&self.session.config, cause));
         let poll = poll.instrument(self.span.clone());
         let fate = if self.stakes == Stakes::Definition { "is left to end by itself" } else { "was cancelled" };
         let reply = match self.deadline {

@@ -26,6 +26,15 @@ impl Section {
         Self { file: file.into(), unread: table, ..Self::default() }
     }
 
+    /// The variables that start with `prefix`, as keys in lower case.
+    pub(crate) fn environment(prefix: &str) -> Self {
+        let names =
+            std::env::vars_os().filter(|(_, value)| !value.is_empty()).filter_map(|(name, _)| name.into_string().ok());
+        let entries =
+            names.filter_map(|name| Some((name.strip_prefix(prefix)?.to_lowercase(), format!("${{{name}}}").into())));
+        Self { prefix: prefix.into(), unread: entries.collect(), ..Self::default() }
+    }
+
     /// Where relative paths start.
     pub(crate) fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(Path::new(""))
@@ -99,6 +108,11 @@ impl Section {
         self.read(key, "a whole number above 0", |value| scalar(value)?.parse().ok())
     }
 
+    pub(crate) fn megabytes(&mut self, key: &str) -> Result<Option<usize>> {
+        let bytes = |value| Some(scalar(value)?.parse().ok().filter(|count| (1..=2047usize).contains(count))? << 20);
+        self.read(key, "a whole number of MiB, from 1 to 2047", bytes)
+    }
+
     /// A duration such as `"30s"`.
     pub fn duration(&mut self, key: &str) -> Result<Option<Duration>> {
         const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
@@ -167,7 +181,11 @@ impl Section {
     }
 
     fn field(&self, key: &str) -> String {
-        format!("{}: {}{key}", self.file.display(), self.prefix)
+        match self.file.as_os_str().is_empty() {
+            true if self.prefix.is_empty() => key.into(),
+            true => format!("{}{}", self.prefix, key.to_uppercase()),
+            false => format!("{}: {}{key}", self.file.display(), self.prefix),
+        }
     }
 }
 

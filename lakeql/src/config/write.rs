@@ -1,4 +1,4 @@
-//! A source's `write` table, in its two shapes, and the strategy that it describes.
+//! A source's `write` table, in each of its shapes, and the strategy that it describes.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -19,6 +19,7 @@ use crate::address::{Adapter, folder};
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Overrides {
     pub strategy: Option<StrategyKind>,
+    pub iceberg_catalog: Option<String>,
     pub storage: Option<String>,
     pub staging_catalog: Option<Ident>,
     pub publish: Option<Publish>,
@@ -29,6 +30,10 @@ pub(crate) struct WriteConfig {
     pub strategy: StrategyKind,
     pub storage: Option<String>,
     pub settings: Settings,
+    pub serializer: ParquetSerializer,
+    /// Unset, only the files that Trino alone reads have the compact encodings.
+    compact: Option<bool>,
+    pub file_bytes: Option<u64>,
     publish: Option<Publish>,
     grace_period: Option<Duration>,
     batch_size: Option<NonZeroUsize>,
@@ -37,21 +42,28 @@ pub(crate) struct WriteConfig {
 
 impl WriteConfig {
     pub fn read(source: &mut Section, adapter: Adapter, overrides: Overrides) -> Result<Self> {
-        let mut config = Self::from_file(source.section("write")?, adapter)?;
+        let has_catalog = source.has("iceberg_catalog");
+        let mut config = Self::from_file(source.section("write")?, adapter, has_catalog)?;
         if adapter == Adapter::Embedded
             && overrides != (Overrides { strategy: overrides.strategy, ..Default::default() })
         {
             return Err(Error::config(
-                "`storage`, `staging_catalog` and `publish` are for Trino, and this source is an embedded lake",
+                "`iceberg_catalog`, `storage`, `staging_catalog` and `publish` are for Trino, and this source is an embedded lake",
             ));
         }
-        let implied = overrides.storage.as_ref().map(|_| StrategyKind::Storage);
+        let implied = overrides.iceberg_catalog.as_ref().map(|_| StrategyKind::Iceberg);
+        let implied = implied.or(overrides.storage.as_ref().map(|_| StrategyKind::Storage));
         let strategy = overrides.strategy.or(implied).unwrap_or(config.strategy);
         if strategy != config.strategy {
             // A place that suits external tables need not take INSERTs, nor the other way round.
             (config.strategy, config.settings.staging_catalog, config.settings.staging_schema) = (strategy, None, None);
         }
-        if strategy == StrategyKind::Insert && overrides.publish.is_some() {
+        if strategy == StrategyKind::Iceberg && (overrides.storage.is_some() || overrides.staging_catalog.is_some()) {
+            return Err(Error::config(
+                "the iceberg strategy takes no `storage` or `staging_catalog`; its files go where each table is",
+            ));
+        }
+        if strategy != StrategyKind::Storage && overrides.publish.is_some() {
             return Err(Error::config("`publish` is for the storage strategy, which needs `storage`"));
         }
         let storage = overrides.storage.map(|url| storage_location(url, Path::new(""))).transpose()?;
@@ -62,21 +74,39 @@ impl WriteConfig {
     }
 
     /// Reads only the keys of this shape and adapter, so that any other is refused by name.
-    fn from_file(mut write: Section, adapter: Adapter) -> Result<Self> {
+    fn from_file(mut write: Section, adapter: Adapter, has_catalog: bool) -> Result<Self> {
+        use StrategyKind::{Iceberg, Insert, Storage};
         let on_trino = adapter == Adapter::Trino;
-        let named =
-            write.choice("strategy", &[("storage", StrategyKind::Storage), ("insert", StrategyKind::Insert)])?;
-        let usual = if on_trino && !write.has("storage") { StrategyKind::Insert } else { StrategyKind::Storage };
+        let named = write.choice("strategy", &[("storage", Storage), ("insert", Insert), ("iceberg", Iceberg)])?;
+        let usual = if has_catalog {
+            Iceberg
+        } else if on_trino && !write.has("storage") {
+            Insert
+        } else {
+            Storage
+        };
         let strategy = named.unwrap_or(usual);
-        let uploads = strategy == StrategyKind::Storage;
-        let storage = when(on_trino && (uploads || named.is_none()), || write.text("storage"))?
+        let (uploads, inserts) = (strategy == Storage, strategy == Insert);
+        let storage = when(on_trino && (uploads || (inserts && named.is_none())), || write.text("storage"))?
             .map(|url| storage_location(url, write.folder()).map_err(|error| write.within("storage", error)));
         let mut settings = Settings::default();
-        settings.staging_catalog = when(on_trino, || write.text("staging_catalog"))?.map(Ident::new);
+        settings.staging_catalog =
+            when(on_trino && strategy != Iceberg, || write.text("staging_catalog"))?.map(Ident::new);
         settings.staging_schema = write.text("staging_schema")?.map(Ident::new);
         settings.table_properties = write.properties("table_properties")?;
         settings.lease = write.positive_duration("lease")?.unwrap_or(settings.lease);
+        let compact = when(!inserts, || write.choice("encodings", &[("portable", false), ("compact", true)]))?;
+        let codec = when(!inserts, || write.text("codec"))?.map(|name| name.parse());
+        let codec = codec
+            .transpose()
+            .map_err(|_| write.error("codec", "must be zstd, zstd:LEVEL, snappy, gzip, lz4, brotli or none"))?;
+        let serializer = ParquetSerializer::default().compact_encodings(compact.unwrap_or(false));
+        let serializer = codec.into_iter().fold(serializer, ParquetSerializer::codec);
+        let row_group = when(!inserts, || write.megabytes("row_group_mb"))?;
         let config = Self {
+            serializer: row_group.into_iter().fold(serializer, ParquetSerializer::row_group_bytes),
+            compact,
+            file_bytes: when(!inserts, || write.megabytes("file_mb"))?.map(|bytes| bytes as u64),
             strategy,
             storage: storage.transpose()?,
             settings,
@@ -84,8 +114,8 @@ impl WriteConfig {
                 write.choice("publish", &[("view", Publish::View), ("table", Publish::Table)])
             })?,
             grace_period: when(uploads, || write.duration("grace_period"))?,
-            batch_size: when(!uploads, || write.count("batch_size"))?,
-            concurrency: when(!uploads, || write.count("concurrency"))?,
+            batch_size: when(inserts, || write.count("batch_size"))?,
+            concurrency: when(inserts, || write.count("concurrency"))?,
         };
         write.finish()?;
         Ok(config)
@@ -95,9 +125,10 @@ impl WriteConfig {
     where
         S: DataSource + TableManager + 'static,
     {
-        let serializer = Arc::new(ParquetSerializer::default());
-        let strategy =
-            ExternalStorage::new(source.clone(), Arc::new(storage), serializer, source).with_settings(self.settings);
+        let private = Arc::new(self.serializer.clone().compact_encodings(self.compact.unwrap_or(true)));
+        let strategy = ExternalStorage::new(source.clone(), Arc::new(storage), Arc::new(self.serializer), source);
+        let strategy = strategy.private_serializer(private).with_settings(self.settings);
+        let strategy = self.file_bytes.into_iter().fold(strategy, ExternalStorage::file_bytes);
         let strategy = self.publish.into_iter().fold(strategy, ExternalStorage::publish);
         Arc::new(self.grace_period.into_iter().fold(strategy, ExternalStorage::grace_period))
     }

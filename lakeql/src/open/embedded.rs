@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakeql_core::{Lake, Result};
+use lakeql_core::{Error, Lake, Result};
 use lakeql_delta::DeltaLake;
 
 use crate::StrategyKind;
@@ -15,10 +15,11 @@ pub(super) fn open(source: Source, overrides: Overrides) -> Result<Lake> {
     settings.finish()?;
 
     let delta = Arc::new(DeltaLake::open(&address.text, &options)?);
-    super::lake(delta.clone(), access, || {
-        Ok(match write.strategy {
-            StrategyKind::Storage => write.through_storage(delta.clone(), delta.storage().clone()),
-            StrategyKind::Insert => write.through_inserts(delta),
-        })
+    super::lake(delta.clone(), access, || match write.strategy {
+        StrategyKind::Storage => Ok(write.through_storage(delta.clone(), delta.storage().clone())),
+        StrategyKind::Insert => Ok(write.through_inserts(delta)),
+        StrategyKind::Iceberg => {
+            Err(Error::config("the iceberg strategy is for Trino, and this source is an embedded lake"))
+        }
     })
 }

@@ -50,14 +50,9 @@ impl ExternalStorage {
         serializer: Arc<dyn Serializer>,
         tables: Arc<dyn TableManager>,
     ) -> Self {
-        let store = Store {
-            storage,
-            serializer,
-            tables,
-            private_serializer: None,
-            publish: None,
-            grace_period: Duration::from_secs(3600),
-        };
+        let (private_serializer, grace_period) = (None, Duration::from_secs(3600));
+        let store =
+            Store { storage, serializer, tables, private_serializer, grace_period, publish: None, file_bytes: None };
         Self { source, settings: Settings::default(), store }
     }
 
@@ -73,6 +68,13 @@ impl ExternalStorage {
     #[must_use]
     pub fn grace_period(mut self, period: Duration) -> Self {
         self.store.grace_period = period;
+        self
+    }
+
+    /// About the most bytes in a file; 256 MiB by default. An append that one object commits is never split.
+    #[must_use]
+    pub fn file_bytes(mut self, bytes: u64) -> Self {
+        self.store.file_bytes = Some(bytes);
         self
     }
 

@@ -18,6 +18,7 @@ pub(super) struct Store {
     pub tables: Arc<dyn TableManager>,
     pub publish: Option<Publish>,
     pub grace_period: Duration,
+    pub file_bytes: Option<u64>,
 }
 
 impl Store {
@@ -40,8 +41,8 @@ impl Store {
     /// The writer of a job's files in `folder`.
     pub fn files(&self, job: &Job, folder: StorageKey) -> FileWriter {
         let serializer = job.terms.serializer.as_ref().unwrap_or(&self.serializer).clone();
-        FileWriter::new(self.storage.clone(), serializer, folder, job.target.run.file_stem())
-            .progress(job.options.progress.clone())
+        let writer = FileWriter::new(self.storage.clone(), serializer, folder, job.target.run.file_stem());
+        self.file_bytes.into_iter().fold(writer.progress(job.options.progress.clone()), FileWriter::file_bytes)
     }
 
     /// A table over `folder` that users do not read themselves.

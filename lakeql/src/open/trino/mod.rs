@@ -1,5 +1,7 @@
 //! Trino.
 
+#[cfg(feature = "iceberg")]
+mod iceberg;
 mod without_storage;
 
 use std::sync::Arc;
@@ -19,12 +21,18 @@ pub(super) fn open(source: Source, overrides: Overrides) -> Result<Lake> {
     let Source { address, access, mut settings } = source;
     let config = connection(&address.text, &access, &mut settings)?;
     let options = storage_options(&mut settings)?;
+    let given_catalog = overrides.iceberg_catalog.clone();
     let write = WriteConfig::read(&mut settings, address.adapter, overrides)?;
+    let catalog = settings.section("iceberg_catalog")?;
     settings.finish()?;
 
     let trino = Arc::new(Trino::new(config)?);
     super::lake(trino.clone(), access, || match (write.strategy, &write.storage) {
         (StrategyKind::Insert, _) => Ok(Arc::new(FindsFiles { trino, write, options })),
+        (StrategyKind::Iceberg, _) => cfg_select! {
+            feature = "iceberg" => iceberg::strategy(trino, write, options, catalog, given_catalog),
+            _ => Err(Error::unsupported("the iceberg strategy needs a lakeql built with --features iceberg")),
+        },
         (StrategyKind::Storage, None) => {
             Err(Error::config("the storage strategy has no base path; set `storage` to a URL such as s3://bucket/path"))
         }
