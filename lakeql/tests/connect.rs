@@ -182,3 +182,38 @@ async fn a_registered_scheme_is_opened_with_its_own_keys_and_the_files_access() 
     assert!(named("width = 2").await.unwrap_err().message().contains("width is not a setting"));
     assert_eq!(connect("pond://a").storage("s3://b").await.unwrap_err().kind(), ErrorKind::Config);
 }
+
+#[cfg(feature = "iceberg")]
+#[tokio::test]
+async fn an_iceberg_catalog_takes_one_way_to_sign_in_and_keeps_its_secrets_to_itself() {
+    let catalog =
+        |settings: &str| format!("{TRINO}[sources.main.iceberg_catalog]\nurl = 'https://127.0.0.1:1'\n{settings}");
+    for settings in [
+        "warehouse = 'w'\ntoken = 't'\nrequest_timeout = '5s'\nvended_credentials = false",
+        "client_id = 'a'\nclient_secret = 'b'\nscope = 's'\ntoken_url = 'https://127.0.0.1:1/token'",
+        "[sources.main.write]\nencodings = 'compact'\ncodec = 'zstd:3'\nrow_group_mb = 8\nfile_mb = 64",
+    ] {
+        Project::new(&catalog(settings)).connect("main").await.unwrap();
+    }
+    for (settings, cause) in [
+        ("token = 't'\nclient_id = 'a'", "client_id is not a setting"),
+        ("client_id = 'a'", "client_secret is missing"),
+        ("[sources.main.write]\nstorage = './files'", "storage is not a setting"),
+        ("[sources.main.write]\ncodec = 'zip'", "codec must be"),
+        ("[sources.main.write]\nfile_mb = 0", "file_mb must be"),
+    ] {
+        let error = refusal(&catalog(settings)).await;
+        assert!(error.message().contains(cause), "{error}");
+    }
+    assert!(refusal(&format!("{TRINO}write.strategy = 'iceberg'")).await.message().contains("has no catalog"));
+
+    // A token may not cross plain HTTP, so the other catalog opens only because it is not given the file's.
+    let project = Project::new(&catalog("token = 't'").replace("https", "http"));
+    assert_eq!(
+        project.connect("main").iceberg_catalog("http://127.0.0.1:1").await.unwrap_err().kind(),
+        ErrorKind::Config
+    );
+    project.connect("main").iceberg_catalog("http://127.0.0.1:2").await.unwrap();
+    let both = project.connect("main").iceberg_catalog("http://127.0.0.1:2").storage("./files").await;
+    assert!(both.unwrap_err().message().contains("takes no `storage`"));
+}

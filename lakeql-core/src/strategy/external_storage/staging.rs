@@ -52,7 +52,8 @@ impl Staging for ExternalStaging {
         let schema = Column::to_arrow_schema(&table.definition.columns);
         let names = schema.clone();
         let rows = rows.map(move |batch| relabel(&batch?, &names)).boxed();
-        let staged = Staged::in_files(&store.files(job, table.folder.clone()).write(schema, rows).await?);
+        let staged =
+            Staged::in_files(&store.files(job, table.folder.clone()).without_statistics().write(schema, rows).await?);
         store.declare(&job.target, table).await?;
         let rows = job.rows(Origin::External(table.id.clone()), staged.rows);
         Ok(staged.readable(rows))

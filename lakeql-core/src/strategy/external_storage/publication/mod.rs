@@ -67,7 +67,8 @@ impl Load for Publication {
 
     async fn stage(&mut self, rows: Batches) -> Result<Staged> {
         let (job, target, store, folder) = (&self.job, &self.job.target, &self.store, self.folder()?);
-        let (writer, schema) = (store.files(job, folder.clone()), Column::to_arrow_schema(&job.staged_columns()));
+        let (writer, schema) =
+            (store.files(job, folder.clone()).without_statistics(), Column::to_arrow_schema(&job.staged_columns()));
         if let Way::AppendObject(_) = self.way {
             let own = folder.join(&format!("{}.{}", target.run.file_stem(), store.serializer.format().extension))?;
             let key = self.late_object.clone().filter(|key| key.parent() == folder).unwrap_or(own);
