@@ -132,3 +132,27 @@ fn a_plain_table_of_files_on_glue_is_created_and_appended_to_but_not_replaced() 
     table.take_everyday_loads("--publish table", false);
     assert!(table.trino.ok("list hive_glue.$S --format csv").ends_with(".t,table\n"));
 }
+
+#[cfg(feature = "iceberg")]
+#[test]
+#[ignore = "needs scripts/servers"]
+fn the_flag_for_an_iceberg_catalog_commits_straight_to_it_and_leaves_only_the_table() {
+    let table = Table::new("iceberg_rest", "insert", None);
+    let direct = format!("--iceberg-catalog {}", std::env::var("LAKEQL_TEST_ICEBERG").unwrap());
+    let load = |rows, flags| table.load(rows, &format!("{flags} {direct}"));
+    assert!(load("1,a 2,b", "--mode append --load-id one"));
+    assert!(load("2,c 3,d", "--mode upsert --key id --load-id two"));
+    assert!(!load("2,c 3,d", "--mode upsert --key id --load-id two"));
+    assert!(!table.load("1,a 2,b", "--mode append --load-id one"), "the insert strategy knows the id");
+    table.assert_holds("1,a 2,c 3,d");
+    assert_eq!(table.trino.names_in("iceberg_rest"), ["t"]);
+
+    let plan = table
+        .trino
+        .ok(&format!("write {} --dry-run --json", table.arguments("4,e", &format!("--mode append {direct}"))));
+    assert!(plan.contains(r#""strategy":"iceberg""#), "{plan}");
+    table.trino.ok(&format!("maintain $S.t {direct}"));
+    table.assert_holds("1,a 2,c 3,d");
+    table.trino.ok(&format!("drop $S.t {direct}"));
+    assert_eq!(table.trino.names_in("iceberg_rest"), [""; 0]);
+}
