@@ -185,3 +185,24 @@ fn a_temporary_folder_that_is_missing_or_full_is_named() {
     }
     assert_eq!(lake.files(""), ["a.csv"]);
 }
+
+#[test]
+fn overwriting_one_january_keeps_that_of_another_year() {
+    let lake = Workspace::embedded();
+    for (day, mode) in
+        [("2026-01-15", "append"), ("2027-01-15", "overwrite_partitions"), ("2027-01-20", "overwrite_partitions")]
+    {
+        lake.save("a.csv", &format!("d,n\n{day},1\n"));
+        lake.ok(&format!("write a.csv --table sales.t --mode {mode} --partition-by d:month"));
+    }
+    assert_eq!(lake.rows("SELECT d FROM sales.t ORDER BY d"), ["2026-01-15", "2027-01-20"]);
+}
+
+#[test]
+fn a_full_load_names_the_column_that_it_leaves_empty() {
+    let lake = with_two_rows();
+    lake.save("b.csv", "id,n\n3,1\n");
+    let finished = lake.run("write b.csv --table sales.t --mode full_load --schema evolve").ended_with(0);
+    assert!(finished.stderr.trim_end().ends_with("NULL in every row: name"), "{}", finished.stderr);
+    assert_eq!(lake.rows("SELECT id, name IS NULL FROM sales.t"), ["3,true"]);
+}

@@ -92,7 +92,7 @@ pub async fn an_overwrite_replaces_only_the_months_in_the_input(scene: &Scene) {
     let kept = events(&[(1, Some("2023-06-15T12:00:00Z")), (2, Some("2024-06-01T00:30:00+02:00"))]);
     let replaced = events(&[(3, Some("2024-06-01T00:00:00Z")), (4, Some("2024-06-30T23:59:59.999Z")), (5, None)]);
     let new = events(&[(6, Some("2024-06-15T12:00:00Z")), (7, Some("2024-08-01T00:00:00Z")), (8, None)]);
-    done(scene.write("events", &kept.plus(&replaced), LoadStrategy::Append).partition_by("at:year/at:month")).await;
+    done(scene.write("events", &kept.plus(&replaced), LoadStrategy::Append).partition_by("at:month")).await;
     done(scene.write("events", &new, LoadStrategy::OverwritePartitions)).await;
     scene.expect("events", &kept.plus(&new)).await;
 

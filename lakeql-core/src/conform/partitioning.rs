@@ -34,6 +34,31 @@ pub(super) fn apply(definition: &mut TableDefinition, spec: &[PartitionField], c
     Ok(())
 }
 
+/// A spec with the coarser components that each of its components implies: a month is a month of a year.
+pub(super) fn completed(spec: &[PartitionField]) -> Vec<PartitionField> {
+    let mut fields = Vec::new();
+    for field in spec {
+        if let Transform::Component(component) = field.transform {
+            for implied in missing_coarser(&[spec, &fields].concat(), &field.column, component) {
+                fields.push(PartitionField { column: field.column.clone(), transform: Transform::Component(implied) });
+            }
+        }
+        fields.push(field.clone());
+    }
+    fields
+}
+
+/// The components of `column` above this one that no level tells apart.
+pub(super) fn missing_coarser(levels: &[PartitionField], column: &Ident, component: Component) -> Vec<Component> {
+    let is_told = |coarser: &Component| {
+        levels.iter().any(|level| match level.transform {
+            Transform::Identity => level.column == *column || level.column == coarser.column_name(column),
+            ref other => level.column == *column && *other == Transform::Component(*coarser),
+        })
+    };
+    Component::ALL.into_iter().filter(|coarser| *coarser < component && !is_told(coarser)).collect()
+}
+
 /// Fails unless a spec is the one that a table has.
 pub(super) fn check_same(
     table: &TableId,
@@ -42,15 +67,17 @@ pub(super) fn check_same(
     input: &[Column],
     catalog: &Capabilities,
 ) -> Result<()> {
-    if declared(spec.fields(), catalog) != existing.partitioning {
+    // A table may have been made without the coarser components.
+    let mut readings = [completed(spec.fields()), spec.fields().to_vec()].into_iter();
+    let Some(fields) = readings.find(|fields| declared(fields, catalog) == existing.partitioning) else {
         let now = match &existing.partitioning[..] {
             [] => "is not partitioned".into(),
             fields => format!("is partitioned by {}", show(fields)),
         };
         return Err(Error::schema(format!("{table} {now}, and the write asks for {spec}"))
             .advise("Leave out `partition_by`, or change it in a full load with schema `replace`"));
-    }
-    for (field, level) in spec.fields().iter().zip(&existing.partitioning).filter(|_| by_columns(catalog)) {
+    };
+    for (field, level) in fields.iter().zip(&existing.partitioning).filter(|_| by_columns(catalog)) {
         if field.column != level.column && input.iter().any(|column| column.name == level.column) {
             return Err(taken(field, &level.column));
         }

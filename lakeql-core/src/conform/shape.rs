@@ -1,10 +1,12 @@
 //! Matching the input's columns to the table's. No I/O.
 
+use std::collections::{HashMap, HashSet};
+
 use super::partitioning;
 use crate::adapter::{Capabilities, Partitioning, ROW_NUMBER, TypeSupport};
 use crate::{
     Column, ColumnType, Component, Error, Ident, LOADED_AT, LoadStrategy, Result, SchemaMode, TableDefinition, TableId,
-    WriteOptions,
+    Transform, WriteOptions,
 };
 
 /// Where a sent column's values come from.
@@ -111,7 +113,7 @@ impl Matching<'_> {
             ..TableDefinition::default()
         };
         let spec = match (&self.options.partition_by, self.existing) {
-            (Some(spec), _) => spec.fields().to_vec(),
+            (Some(spec), _) => partitioning::completed(spec.fields()),
             (None, Some(old)) => partitioning::surviving(old, &definition, self.capabilities)?,
             (None, None) => Vec::new(),
         };
@@ -169,8 +171,7 @@ impl Matching<'_> {
     /// The sent columns: in the table's order, except that components follow all others.
     fn fill(&self, definition: &TableDefinition) -> Result<Vec<(Column, Fill)>> {
         let delete_keys = self.load.keys().filter(|_| matches!(self.load, LoadStrategy::Delete(_)));
-        let inputs: std::collections::HashMap<_, _> =
-            self.input.iter().enumerate().map(|(at, column)| (&column.name, at)).collect();
+        let inputs: HashMap<_, _> = self.input.iter().enumerate().map(|(at, column)| (&column.name, at)).collect();
         let mut sent = Vec::new();
         let mut components = Vec::new();
         for column in &definition.columns {
@@ -198,9 +199,8 @@ impl Matching<'_> {
 
     fn check_shape(&self, shape: &Shape) -> Result<()> {
         let table = self.table;
-        let has_values = |name: &Ident| {
-            shape.sent.iter().zip(&shape.fills).any(|(column, fill)| column.name == *name && *fill != Fill::Null)
-        };
+        let filled = shape.filled();
+        let has_values = |name: &Ident| filled.contains(name);
         let counter = self.options.auto_increment.as_ref();
         if let Some(column) = counter.and_then(|name| shape.definition.column(name))
             && !column.ty.is_integer()
@@ -213,6 +213,14 @@ impl Matching<'_> {
             if let Some(Column { name, .. }) = required.find(|c| !has_values(&c.name) && Some(&c.name) != counter) {
                 return Err(Error::constraint(format!("column {name} of {table} is NOT NULL, and the input lacks it")));
             }
+            let lacks =
+                |name: &Ident| shape.definition.column(name).is_some() && !has_values(name) && Some(name) != counter;
+            let mut levels =
+                shape.definition.partitioning.iter().filter(|field| !matches!(field.transform, Transform::Other(_)));
+            if let Some(field) = levels.find(|field| lacks(&field.column)) {
+                return Err(Error::schema(format!("{table} is partitioned by {field}, which the input lacks"))
+                    .advise("Give the input that column, with NULLs if they are meant"));
+            }
         }
         if *self.load == LoadStrategy::OverwritePartitions {
             if shape.definition.partitioning.is_empty() {
@@ -221,6 +229,26 @@ impl Matching<'_> {
             }
             if let Some(field) = shape.definition.partitioning.iter().find(|field| !has_values(&field.column)) {
                 return Err(Error::schema(format!("{table} is partitioned by {field}, which the input lacks")));
+            }
+            self.check_components(shape)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a partition holds several periods, such as every January, of which an overwrite means one.
+    fn check_components(&self, shape: &Shape) -> Result<()> {
+        for (level, fill) in shape.sent.iter().zip(&shape.fills) {
+            if let Fill::Component(at, component) = *fill
+                && let source = &shape.sent[at].name
+                && let Some(missing) =
+                    partitioning::missing_coarser(&shape.definition.partitioning, source, component).pop()
+            {
+                let (table, level, component, missing) =
+                    (self.table, &level.name, component.as_str(), missing.as_str());
+                return Err(Error::unsupported(format!(
+                    "{table} is partitioned by {level} and not by the {missing}, so an overwrite would remove that {component} of every {missing}"
+                ))
+                .advise("Reload it once, in a full load with schema `replace` and the same `partition_by`, which adds the coarser levels"));
             }
         }
         Ok(())
@@ -247,6 +275,12 @@ pub(crate) fn refused_name(
 }
 
 impl Shape {
+    /// The columns that get values.
+    pub fn filled(&self) -> HashSet<&Ident> {
+        let sent = self.sent.iter().zip(&self.fills);
+        sent.filter(|(_, fill)| **fill != Fill::Null).map(|(column, _)| &column.name).collect()
+    }
+
     /// The definition as the catalog's tables must declare it.
     pub fn declared(&self, capabilities: &Capabilities) -> TableDefinition {
         let mut definition = self.definition.clone();

@@ -93,7 +93,7 @@ fn replacing_the_schema_keeps_the_levels_whose_columns_stay() {
     let replace = WriteOptions { schema: SchemaMode::Replace, ..WriteOptions::default() };
     let shape =
         shape(Partitioning::Columns, Some(&table), "at date; x double", LoadStrategy::FullLoad, &replace).unwrap();
-    assert_eq!(shape.definition.partitioning, [PartitionField::identity("at_month")]);
+    assert_eq!(shape.definition.partitioning, ["at_year", "at_month"].map(PartitionField::identity));
 }
 
 #[test]
@@ -120,5 +120,40 @@ fn only_loads_that_must_insert_need_every_not_null_column() {
     table.columns[1].nullable = false;
     let load = |load| shape(Partitioning::None, Some(&table), "id bigint", load, &WriteOptions::default());
     assert_eq!(load(LoadStrategy::Append).unwrap_err().kind(), ErrorKind::Constraint);
+    assert!(load(LoadStrategy::update(["id"])).is_ok());
+}
+
+#[test]
+fn a_component_implies_the_coarser_ones_unless_a_level_has_them() {
+    for (spec, levels) in [
+        ("n/at:day", "n/at_year/at_month/at_day"),
+        ("at:month/n/at:year", "at_month/n/at_year"),
+        ("at/at:month", "at/at_month"),
+    ] {
+        let table = create(Partitioning::Columns, "at date; n bigint; v varchar", spec).unwrap().definition;
+        assert_eq!(crate::model::partition::show(&table.partitioning), levels);
+        let input = "at date; n bigint; v varchar";
+        shape(Partitioning::Columns, Some(&table), input, LoadStrategy::OverwritePartitions, &partitioned(spec))
+            .unwrap();
+    }
+}
+
+#[test]
+fn a_table_of_months_without_years_takes_appends_and_refuses_an_overwrite() {
+    let mut table = TableDefinition::new(columns("d date; d_month integer"));
+    table.partitioning = vec![PartitionField::identity("d_month")];
+    let load = |load, options| shape(Partitioning::Columns, Some(&table), "d date", load, &options);
+    assert!(load(LoadStrategy::Append, partitioned("d:month")).is_ok());
+    let error = load(LoadStrategy::OverwritePartitions, WriteOptions::default()).unwrap_err();
+    assert!(error.message().contains("that month of every year"), "{error}");
+    let replace = WriteOptions { schema: SchemaMode::Replace, ..partitioned("d:month") };
+    assert_eq!(load(LoadStrategy::FullLoad, replace).unwrap().definition.partitioning.len(), 2);
+}
+
+#[test]
+fn new_rows_need_a_source_for_each_partition_column() {
+    let table = create(Partitioning::Columns, "id bigint; dt date", "dt").unwrap().definition;
+    let load = |load| shape(Partitioning::Columns, Some(&table), "id bigint", load, &WriteOptions::default());
+    assert!(load(LoadStrategy::Append).unwrap_err().message().contains("partitioned by dt, which the input lacks"));
     assert!(load(LoadStrategy::update(["id"])).is_ok());
 }

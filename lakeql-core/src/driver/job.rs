@@ -90,6 +90,20 @@ impl Job {
         Commit { auto_increment: self.auto_increment().cloned(), ..Commit::new(table, rows.clone(), change) }
     }
 
+    /// Warns if a full load leaves columns that the table keeps without any value.
+    pub(super) fn warn_of_emptied_columns(&self) {
+        let Some(table) = self.existing().filter(|_| self.is_full_load() && !self.is_empty) else { return };
+        let (filled, kept) = (self.shape.filled(), self.shape.definition.columns.iter().map(|column| &column.name));
+        let emptied = kept.filter(|name| !filled.contains(name) && Some(*name) != self.auto_increment());
+        let names = Vec::from_iter(emptied.map(Ident::to_string)).join(", ");
+        if !names.is_empty() {
+            self.target.warn(format!(
+                "the input lacks these columns of {}, which are now NULL in every row: {names}",
+                table.id
+            ));
+        }
+    }
+
     /// Fails if an input column's type could never be stored.
     pub(super) fn conformer(&self, input: &Schema, load_time: DateTime<Utc>) -> Result<Conformer> {
         let rules = Rules {

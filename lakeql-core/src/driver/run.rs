@@ -148,6 +148,7 @@ async fn commit_in_order(parts: &mut [Part], receipt: &mut Receipt) -> Result<()
             (receipt.updated, receipt.deleted) = (effect.updated, effect.deleted);
             receipt.guarantee = receipt.guarantee.max(*guarantee);
             receipt.already_loaded = false;
+            part.job.warn_of_emptied_columns();
             committed = Some(part.job.target.id.clone());
         }
     }
