@@ -19,7 +19,7 @@ use crate::options::{INSTANCE_CREDENTIALS_VARIABLE, is_true};
 use crate::{Credentials, StorageOptions};
 
 /// The client's own 30 seconds are too few for several parts on a slow line, or a large copy.
-const REQUEST_TIMEOUT: &str = "5m";
+const REQUEST_TIMEOUT: (&str, Duration) = ("5m", Duration::from_secs(300));
 
 pub(crate) fn connect(cloud: Cloud, bucket_url: &str, options: &StorageOptions) -> Result<Arc<dyn ObjectStore>> {
     if let Some((provider, _)) = &options.provider
@@ -55,7 +55,7 @@ struct WithoutTls;
 impl HttpConnector for WithoutTls {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         let builder = reqwest::Client::builder().use_rustls_tls().tls_built_in_root_certs(false);
-        let builder = builder.connect_timeout(Duration::from_secs(5)).timeout(Duration::from_secs(300));
+        let builder = builder.connect_timeout(Duration::from_secs(5)).timeout(REQUEST_TIMEOUT.1);
         let client = builder.no_gzip().no_brotli().no_zstd().no_deflate().build();
         client.map(HttpClient::new).map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })
     }
@@ -191,7 +191,7 @@ struct Settings<'a, Key> {
 
 impl<'a, Key: FromStr + Eq + Hash> Settings<'a, Key> {
     fn read(options: &'a StorageOptions, prefix: &str, client: fn(ClientConfigKey) -> Key) -> Result<Self> {
-        let mut values = HashMap::from([(client(ClientConfigKey::Timeout), Value::built_in(REQUEST_TIMEOUT))]);
+        let mut values = HashMap::from([(client(ClientConfigKey::Timeout), Value::built_in(REQUEST_TIMEOUT.0))]);
         for setting in options.settings() {
             let (name, explicit) = (setting.name.as_str(), !setting.from_environment);
             match name.parse() {

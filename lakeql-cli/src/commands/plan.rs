@@ -1,6 +1,6 @@
 //! What `--dry-run` prints.
 
-use lakeql::{ColumnChange, ColumnPlan, LoadStrategy, Plan, TablePlan};
+use lakeql::{ColumnPlan, LoadStrategy, Plan, TablePlan};
 use serde_json::{Value, json};
 
 use super::DRY_RUN;

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use lakeql::{Column, ParquetSerializer, Records, Result, Serializer, TypeSupport};
+use lakeql::adapter::TypeSupport;
+use lakeql::{Column, ParquetSerializer, Records, Result, Serializer};
 
 /// Some Arrow types, such as timestamps in seconds, would reach the file as bare integers.
 pub fn render(records: Records) -> Result<BoxStream<'static, Result<Bytes>>> {

@@ -14,6 +14,7 @@ use url::Url;
 
 use super::auth::Signer;
 use super::config::RestConfig;
+use super::reply::CHECK_ADDRESS;
 use super::routes::{Routes, below, with_query};
 use super::transport::{Reply, Transport};
 
@@ -70,9 +71,7 @@ impl Client {
         let ask = async || {
             let url = with_query(&below(&self.config.url, "v1/config"), "warehouse", self.config.warehouse.as_deref());
             let reply = self.send(Call::get(url)).await.map_err(|error| match error.kind() {
-                ErrorKind::Schema | ErrorKind::Query | ErrorKind::Config if error.message().contains("answered 4") => {
-                    Error::config(error.message()).advise("Check the warehouse, and that the URL ends before /v1")
-                }
+                ErrorKind::Schema | ErrorKind::Query => Error::config(error.message()).advise(CHECK_ADDRESS),
                 _ => error,
             })?;
             Ok(Routes::new(&self.config.url, reply.json()?))

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::transport::Reply;
 
 const LONGEST_MESSAGE: usize = 600;
+pub(super) const CHECK_ADDRESS: &str = "Check the warehouse, and that the URL ends before /v1";
 
 impl Reply {
     /// The body of a success. The parser's own words are left out, as they quote values, which may be credentials.
@@ -52,6 +53,7 @@ impl Reply {
             .with_condition(is_missing.then_some(Condition::NotFound).or(exists.then_some(Condition::AlreadyExists)));
         match status {
             300..=399 => error.advise("Redirects are not followed; give the URL that it leads to"),
+            404 if !is_missing => error.advise(CHECK_ADDRESS),
             401 | 419 => error.advise("Check the catalog's credentials"),
             _ => error,
         }

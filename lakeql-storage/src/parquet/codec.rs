@@ -58,6 +58,18 @@ impl Codec {
         leveled.map(Self).ok_or_else(|| Error::config(format!("the codec has no level {level}: {known}")))
     }
 
+    /// Its name without the level, as Iceberg's table properties spell it.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Compression::ZSTD(_) => "zstd",
+            Compression::SNAPPY => "snappy",
+            Compression::GZIP(_) => "gzip",
+            Compression::BROTLI(_) => "brotli",
+            Compression::LZ4_RAW => "lz4_raw",
+            _ => "uncompressed",
+        }
+    }
+
     /// Whether every engine reads it. Trino 434 reads neither Brotli nor raw LZ4.
     pub fn is_portable(self) -> bool {
         !matches!(self.0, Compression::BROTLI(_) | Compression::LZ4_RAW)

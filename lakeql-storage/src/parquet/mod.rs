@@ -73,6 +73,11 @@ impl ParquetSerializer {
         Self { style: Style { codec, ..self.style }, ..self }
     }
 
+    /// How pages are compressed.
+    pub fn page_codec(&self) -> Codec {
+        self.style.codec
+    }
+
     /// Sets the most bytes of a row group's rows, as they lie in memory: 20 MiB unless set, and held to between
     /// 64 KiB and 1 GiB. A write holds several groups at once. They shrink to as little as a fifth while several
     /// files are open, and never have over 1,048,576 rows.

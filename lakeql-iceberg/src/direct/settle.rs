@@ -1,0 +1,43 @@
+//! Sending a commit, and finding out what became of it when its reply does not say.
+
+use std::time::Duration;
+
+use lakeql_core::strategy::{Fate, Target};
+use lakeql_core::{Error, ErrorKind, Outcome};
+
+use crate::Catalog;
+use crate::table::request::{Request, Standing};
+
+/// The waits before a commit in doubt is sent again.
+const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+
+/// The commit's fate, or `None` if it landed.
+pub(super) async fn send(target: &Target, catalog: &dyn Catalog, request: &Request) -> Option<Fate> {
+    let commit = || catalog.commit(&target.id, &request.requirements, &request.updates);
+    let look = async || match catalog.load(&target.id).await {
+        Ok(table) => request.standing(table.as_ref().map(|table| &*table.metadata)),
+        Err(_) => Standing::Open,
+    };
+    let error = commit().await.err()?;
+    let (was_refused, mut pauses) = (error.outcome() == Outcome::Unchanged, PAUSES.into_iter());
+    loop {
+        // A refusal is checked too: a proxy that repeats a request makes a commit clash with itself.
+        match look().await {
+            Standing::Landed => return None,
+            Standing::Lost => return Some(Fate::Clashed(lost(target, error))),
+            Standing::Open if was_refused && error.kind() == ErrorKind::Conflict => return Some(Fate::Clashed(error)),
+            Standing::Open if was_refused => return Some(Fate::Fenced(error)),
+            Standing::Open => {}
+        }
+        let pause = pauses.next().map(|pause| target.cancel.run_until_cancelled(tokio::time::sleep(pause)));
+        if futures::future::OptionFuture::from(pause).await.flatten().is_none() {
+            return Some(Fate::InDoubt(error));
+        }
+        // Whichever copy lands, the other cannot. That this one is refused says nothing of the first.
+        commit().await.err()?;
+    }
+}
+
+fn lost(target: &Target, error: Error) -> Error {
+    Error::conflict(format!("another writer committed to {} first: {error}", target.id)).with_source(error)
+}
