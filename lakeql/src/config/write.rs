@@ -99,7 +99,7 @@ impl WriteConfig {
         let codec = when(!inserts, || write.text("codec"))?.map(|name| name.parse());
         let codec = codec
             .transpose()
-            .map_err(|_| write.error("codec", "must be zstd, zstd:LEVEL, snappy, gzip, lz4, brotli or none"))?;
+            .map_err(|_| write.error("codec", "must be zstd, zstd:LEVEL, snappy, gzip, brotli, lz4_raw or none"))?;
         let serializer = ParquetSerializer::default().compact_encodings(compact.unwrap_or(false));
         let serializer = codec.into_iter().fold(serializer, ParquetSerializer::codec);
         let row_group = when(!inserts, || write.megabytes("row_group_mb"))?;
