@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use lakeql_core::adapter::StorageKey;
-use lakeql_core::{Result, SchemaId, StorageOps, TableId};
+use lakeql_core::{ErrorKind, Result, SchemaId, StorageOps, TableId};
 use secrecy::SecretString;
 
 /// An Iceberg catalog. A schema is a namespace of one level, and the catalog part of a name is not used.
@@ -62,6 +62,11 @@ pub trait Catalog: Send + Sync {
     /// The storage's base is the bucket or a local folder, and its [`url`](StorageOps::url) spells keys as `url` is
     /// spelled, or with `file:///` if local. It renews its own credentials. This sends nothing, and is cheap to repeat.
     fn storage(&self, table: &LoadedTable, url: &str) -> Result<(Arc<dyn StorageOps>, StorageKey)>;
+}
+
+/// Takes a table whose metadata cannot be read for a missing one.
+pub(crate) fn if_readable(loaded: Result<Option<LoadedTable>>) -> Result<Option<LoadedTable>> {
+    loaded.or_else(|error| if error.kind() == ErrorKind::Unsupported { Ok(None) } else { Err(error) })
 }
 
 /// A table as a catalog gave it.

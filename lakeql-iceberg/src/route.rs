@@ -1,8 +1,8 @@
 //! What cannot be committed directly, and why. No I/O.
 
-use iceberg::spec::{FormatVersion, PrimitiveType, TableMetadata, Transform as Function, Type};
+use iceberg::spec::{FormatVersion, PartitionSpec, SchemaRef, TableMetadata, Transform as Function};
 use lakeql_core::strategy::{Job, Task};
-use lakeql_core::{ColumnType, LoadStrategy, Properties, PropertyValue, SchemaMode, Transform};
+use lakeql_core::{Column, ColumnType, LoadStrategy, Properties, PropertyValue, SchemaMode, Transform};
 
 use crate::table::partitioning::is_avro_name;
 use crate::table::{definition, types};
@@ -41,13 +41,30 @@ pub(crate) fn table_obstacle(table: &TableMetadata, load: &LoadStrategy) -> Opti
             return Some(format!("the partition field {} comes from within a struct", level.name));
         }
     }
-    // The format's library would misread or miswrite these, in the manifests of any spec.
-    table.partition_specs_iter().flat_map(|spec| spec.fields()).find_map(|level| {
-        let source = schema.field_by_id(level.source_id).map(|field| &*field.field_type);
-        if source == Some(&Type::Primitive(PrimitiveType::Uuid)) && !matches!(level.transform, Function::Bucket(_)) {
-            Some(format!("the partition field {} is a UUID", level.name))
-        } else {
-            (!is_avro_name(&level.name)).then(|| format!("the partition field {:?} has no plain name", level.name))
+    table.partition_specs_iter().find_map(|spec| spec_obstacle(spec, schema, load))
+}
+
+/// Why the format's library would misread or miswrite the manifests of a spec.
+fn spec_obstacle(spec: &PartitionSpec, schema: &SchemaRef, load: &LoadStrategy) -> Option<String> {
+    if let Some(level) = spec.fields().iter().find(|level| !is_avro_name(&level.name)) {
+        return Some(format!("the partition field {:?} has no plain name", level.name));
+    }
+    let values = spec.partition_type(schema).ok().into_iter().flat_map(|values| values.fields().to_vec());
+    let is_refused = *load != LoadStrategy::Append && spec.clone().into_unbound().bind(schema.clone()).is_err();
+    value_obstacle(values.map(|field| types::column(&field)))
+        .or_else(|| is_refused.then(|| "a partition spec has fields that overlap, or have lost their column".into()))
+}
+
+/// Why a manifest cannot hold these partition values.
+fn value_obstacle(values: impl IntoIterator<Item = Column>) -> Option<String> {
+    let mut decimals = Vec::new();
+    values.into_iter().find_map(|Column { name, ty, .. }| match ty {
+        ColumnType::Uuid => Some(format!("the partition field {name} is a UUID")),
+        // Avro would define their type twice.
+        ColumnType::Decimal(..) if decimals.contains(&ty) => Some(format!("two partition fields are a {ty}")),
+        _ => {
+            decimals.push(ty);
+            None
         }
     })
 }
@@ -58,9 +75,9 @@ pub(crate) fn definition_obstacle(job: &Job, table: Option<&TableMetadata>) -> O
         return None;
     }
     let new = job.definition();
-    let is_uuid = |name| new.column(name).is_some_and(|column| column.ty == ColumnType::Uuid);
-    if let Some(level) = new.partitioning.iter().find(|it| it.transform == Transform::Identity && is_uuid(&it.column)) {
-        return Some(format!("the partition column {} is a UUID", level.column));
+    let by_value = new.partitioning.iter().filter(|level| level.transform == Transform::Identity);
+    if let Some(why) = value_obstacle(by_value.filter_map(|level| new.column(&level.column).cloned())) {
+        return Some(why);
     }
     if let Some(name) = engine_property(&new.properties, table.is_none()) {
         return Some(format!("the table property {name} is the engine's"));

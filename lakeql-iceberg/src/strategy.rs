@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lakeql_core::adapter::{Partitioning, Writer};
 use lakeql_core::strategy::{InsertFrom, Job, Load, Recovery, Settings, Strategy, Target, Task, Terms};
-use lakeql_core::{DataSource, Error, Ident, LoadStrategy, Maintenance, Result, SchemaId};
+use lakeql_core::{DataSource, Error, ErrorKind, Ident, LoadStrategy, Maintenance, Result, SchemaId};
 use lakeql_storage::ParquetSerializer;
 
 use crate::direct::{Direct, Sighting, has_scratch};
@@ -78,7 +78,10 @@ impl Iceberg {
             return Ok(Way::Engine(why));
         }
         let (target, catalog) = (&task.target, &self.pairing.catalog);
-        let table = catalog.load(&target.id).await?;
+        let table = match catalog.load(&target.id).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(Way::Engine(format!("lakeql {error}"))),
+            table => table?,
+        };
         // The list comes second, so that it shows the notes of any commit that the metadata shows.
         let names = match (&table, &task.options.load_id) {
             (Some(_), None) => Some(Default::default()),
@@ -129,7 +132,8 @@ impl Strategy for Iceberg {
             return Err(Error::config(format!("{name} is a {label} catalog, and the strategy is for Iceberg"))
                 .advise("Write to it with the `storage` or `insert` strategy"));
         }
-        writer.load_ids = Some(Arc::new(load_ids::InProperties(self.pairing.catalog.clone())));
+        let catalog = self.pairing.catalog.clone();
+        writer.load_ids = Some(Arc::new(load_ids::InProperties { catalog, engine: writer.load_ids.take() }));
         Ok(writer)
     }
 

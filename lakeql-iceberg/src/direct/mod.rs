@@ -200,6 +200,11 @@ impl Direct {
             Some(table) => Some(table),
             None => catalog.load(&target.id).await?,
         };
+        if let (Some(table), Some(upload), Some(_)) = (&current, self.uploads.last(), &self.last_sent)
+            && upload.is_in(table).await?
+        {
+            return Ok(Fate::Landed(Landing::default()));
+        }
         if let (Some(mark), Some(table)) = (mark, &current)
             && let Some(fingerprint) = self.recorded_in(table, mark, is_fresh).await?
         {

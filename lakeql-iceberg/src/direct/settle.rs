@@ -14,27 +14,26 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis
 /// The commit's fate, or `None` if it landed.
 pub(super) async fn send(target: &Target, catalog: &dyn Catalog, request: &Request) -> Option<Fate> {
     let commit = || catalog.commit(&target.id, &request.requirements, &request.updates);
-    let look = async || match catalog.load(&target.id).await {
-        Ok(table) => request.standing(table.as_ref().map(|table| &*table.metadata)),
-        Err(_) => Standing::Open,
-    };
+    let look = async || Some(request.standing(catalog.load(&target.id).await.ok()?.as_ref().map(|it| &*it.metadata)));
     let error = commit().await.err()?;
     let (was_refused, mut pauses) = (error.outcome() == Outcome::Unchanged, PAUSES.into_iter());
     loop {
-        // A refusal is checked too: a proxy that repeats a request makes a commit clash with itself.
+        // A conflict is checked too: a proxy that repeats a request makes a commit clash with itself.
         match look().await {
-            Standing::Landed => return None,
-            Standing::Lost => return Some(Fate::Clashed(lost(target, error))),
-            Standing::Open if was_refused && error.kind() == ErrorKind::Conflict => return Some(Fate::Clashed(error)),
-            Standing::Open if was_refused => return Some(Fate::Fenced(error)),
-            Standing::Open => {}
+            Some(Standing::Landed) => return None,
+            Some(Standing::Lost) => return Some(Fate::Clashed(lost(target, error))),
+            _ if was_refused && error.kind() != ErrorKind::Conflict => return Some(Fate::Fenced(error)),
+            Some(Standing::Open) if was_refused => return Some(Fate::Clashed(error)),
+            Some(Standing::Open) | None => {}
         }
         let pause = pauses.next().map(|pause| target.cancel.run_until_cancelled(tokio::time::sleep(pause)));
         if futures::future::OptionFuture::from(pause).await.flatten().is_none() {
             return Some(Fate::InDoubt(error));
         }
         // Whichever copy lands, the other cannot. That this one is refused says nothing of the first.
-        commit().await.err()?;
+        if !was_refused {
+            commit().await.err()?;
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use lakeql_core::{Error, Result};
 
 use self::staging::StagedFiles;
 use crate::Catalog;
+use crate::catalog::if_readable;
 use crate::pairing::{Pairing, scratch_schema};
 use crate::table::{FileSettings, Site, types};
 
@@ -44,7 +45,7 @@ impl Load for ThroughEngine {
     async fn check(&self) -> Result<()> {
         let target = &self.job.target;
         if !self.pairing.is_proven(target) {
-            self.pairing.prove(target, self.pairing.catalog.load(&target.id).await?.as_ref()).await?;
+            self.pairing.prove(target, if_readable(self.pairing.catalog.load(&target.id).await)?.as_ref()).await?;
         }
         self.load.check().await
     }

@@ -86,6 +86,12 @@ impl RestCatalog {
         }
     }
 
+    async fn folder_of(&self, namespace: &SchemaId) -> Result<Option<String>> {
+        let url = self.client.routes().await?.namespace(namespace)?;
+        let found: serde_json::Value = self.client.send(Call::get(url)).await?.json()?;
+        Ok(["location", "locationUri"].iter().find_map(|name| found["properties"][name].as_str()).map(Into::into))
+    }
+
     async fn create_table(&self, namespace: &SchemaId, table: TableCreation, staged: bool) -> Result<LoadedTable> {
         let TableCreation { name, location, schema, partition_spec, sort_order, mut properties, format_version } =
             table;
@@ -101,9 +107,24 @@ impl RestCatalog {
             if let Some(spec) = body.get_mut("partition-spec").and_then(|spec| spec.as_object_mut()) {
                 spec.entry("spec-id").or_insert(0.into());
             }
-            let mut call = Call::post(self.client.routes().await?.all("tables", namespace)?, &body)?.with_access();
-            call.is_harmless = staged;
-            let reply = self.client.send(call).await.map_err(name_taken)?;
+            let url = self.client.routes().await?.all("tables", namespace)?;
+            let send = async |body: &serde_json::Value| {
+                let mut call = Call::post(url.clone(), body)?.with_access();
+                call.is_harmless = staged;
+                self.client.send(call).await.map_err(name_taken)
+            };
+            let reply = match send(&body).await {
+                // Glue chooses no location.
+                Err(error) if location.is_none() && wants_location(&error) => {
+                    let remedy = "Give the schema a location, or the write the table property `location`";
+                    let folder = self.folder_of(namespace).await?.ok_or(error.advise(remedy))?;
+                    let name = id.name.as_str().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+                    let unique = uuid::Uuid::new_v4().simple();
+                    body["location"] = format!("{}/{name}-{unique}", folder.trim_end_matches('/')).into();
+                    send(&body).await?
+                }
+                reply => reply?,
+            };
             let outcome = if staged { Outcome::Unchanged } else { Outcome::Unknown };
             self.client.table_in(&reply, &id).await.map_err(|error| error.with_outcome(outcome))
         };
@@ -197,6 +218,11 @@ fn spelled_out(update: &TableUpdate, requirements: &[TableRequirement]) -> serde
         json["last-column-id"] = assigned.fold(schema.highest_field_id(), i32::max).into();
     }
     json
+}
+
+fn wants_location(error: &Error) -> bool {
+    let is_refusal = error.kind() == ErrorKind::Query && error.outcome() == Outcome::Unchanged;
+    is_refusal && error.message().to_lowercase().contains("location")
 }
 
 fn if_found<T>(result: Result<T>) -> Result<Option<T>> {

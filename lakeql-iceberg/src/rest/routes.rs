@@ -70,9 +70,13 @@ impl Routes {
         below(&self.base, "namespaces")
     }
 
+    pub fn namespace(&self, namespace: &SchemaId) -> Result<Url> {
+        Ok(below(&self.namespaces(), &escape(&spell(&namespace.name)?)))
+    }
+
     /// `kind` is `tables` or `views`.
     pub fn all(&self, kind: &str, namespace: &SchemaId) -> Result<Url> {
-        Ok(below(&self.namespaces(), &format!("{}/{kind}", escape(&spell(&namespace.name)?))))
+        Ok(below(&self.namespace(namespace)?, kind))
     }
 
     pub fn table(&self, table: &TableId) -> Result<Url> {

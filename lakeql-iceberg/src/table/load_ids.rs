@@ -11,6 +11,7 @@ use lakeql_core::adapter::{LoadIds, LoadMark};
 use lakeql_core::{Error, ErrorKind, LoadId, Result, TableId};
 
 use crate::Catalog;
+use crate::catalog::if_readable;
 
 /// How many of a table's latest load ids are remembered.
 const REMEMBERED: usize = 2_000;
@@ -35,12 +36,19 @@ pub(crate) fn record(table: &TableMetadata, mark: &LoadMark) -> Vec<TableUpdate>
 }
 
 /// The same ids for the loads that the engine commits, which then need no ledger.
-pub(crate) struct InProperties(pub Arc<dyn Catalog>);
+pub(crate) struct InProperties {
+    pub catalog: Arc<dyn Catalog>,
+    /// It serves for a table whose metadata only the engine can read.
+    pub engine: Option<Arc<dyn LoadIds>>,
+}
 
 #[async_trait]
 impl LoadIds for InProperties {
     async fn find(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
-        Ok(self.0.load(table).await?.and_then(|table| recorded(&table.metadata, id)))
+        match (self.catalog.load(table).await, &self.engine) {
+            (Err(error), Some(engine)) if error.kind() == ErrorKind::Unsupported => engine.find(table, id).await,
+            (table, _) => Ok(table?.and_then(|table| recorded(&table.metadata, id))),
+        }
     }
 
     fn are_in_commits(&self) -> bool {
@@ -49,10 +57,10 @@ impl LoadIds for InProperties {
 
     async fn record(&self, id: &TableId, mark: &LoadMark) -> Result<bool> {
         let attempt = || async {
-            let Some(table) = self.0.load(id).await? else { return Ok(false) };
+            let Some(table) = if_readable(self.catalog.load(id).await)? else { return Ok(false) };
             if recorded(&table.metadata, &mark.id).is_none() {
                 let same = TableRequirement::UuidMatch { uuid: table.metadata.uuid() };
-                self.0.commit(id, &[same], &record(&table.metadata, mark)).await?;
+                self.catalog.commit(id, &[same], &record(&table.metadata, mark)).await?;
             }
             Ok::<_, Error>(true)
         };

@@ -25,8 +25,11 @@ pub(super) struct Entries {
 /// The manifests of the table's current snapshot that have live files.
 pub(crate) async fn current_manifests(site: &Site, table: &TableMetadata) -> Result<Vec<ManifestFile>> {
     let Some(snapshot) = table.current_snapshot() else { return Ok(Vec::new()) };
-    let (bytes, version) = (site.read(snapshot.manifest_list()).await?, table.format_version());
-    let list = blocking(move || ManifestList::parse_with_version(&bytes, version)).await?.map_err(invalid)?;
+    let bytes = site.read(snapshot.manifest_list()).await?;
+    // Read as version 1, a list loses the counts that Java now names otherwise. Only that version may lack them.
+    let parse = move |version| ManifestList::parse_with_version(&bytes, version);
+    let list =
+        blocking(move || parse(FormatVersion::V2).or_else(|_| parse(FormatVersion::V1))).await?.map_err(invalid)?;
     Ok(list.consume_entries().into_iter().filter(|it| it.has_added_files() || it.has_existing_files()).collect())
 }
 

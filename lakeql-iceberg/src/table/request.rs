@@ -14,8 +14,9 @@ pub(crate) struct Request {
     pub requirements: Vec<Require>,
     pub updates: Vec<Update>,
     snapshot: Snapshot,
-    /// The table that it changes, unless it creates one.
-    uuid: Option<uuid::Uuid>,
+    /// The table that it changes or creates.
+    uuid: uuid::Uuid,
+    creates: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,27 +34,25 @@ impl Request {
         // The builder keeps the branch's own retention.
         let built = after.clone().into_builder(None).set_branch_snapshot(snapshot.clone(), MAIN_BRANCH);
         updates.extend(built.and_then(|builder| builder.build()).map_err(invalid)?.changes);
-        Ok(Self { requirements, updates, snapshot, uuid: before.map(TableMetadata::uuid) })
+        Ok(Self { requirements, updates, snapshot, uuid: after.uuid(), creates: before.is_none() })
     }
 
     /// What the table that now has the name shows. That the snapshot is missing proves nothing by itself.
     pub fn standing(&self, now: Option<&TableMetadata>) -> Standing {
         let (ours, parent) = (&self.snapshot, self.snapshot.parent_snapshot_id());
+        // Nessie shows only the current snapshot, and not its parent.
         let takes_its_place = |other: &Snapshot| {
-            other.parent_snapshot_id() == parent
+            (parent.is_some() && other.parent_snapshot_id() == parent)
                 || (ours.sequence_number() > 0 && other.sequence_number() == ours.sequence_number())
         };
-        match (now, self.uuid) {
-            (Some(now), _) if now.snapshot_by_id(ours.snapshot_id()).is_some() => Standing::Landed,
-            (Some(_), None) => Standing::Lost,
-            (Some(now), Some(uuid))
-                if now.uuid() == uuid
-                    && now.current_snapshot_id() != parent
-                    && now.snapshots().any(|other| takes_its_place(other)) =>
-            {
-                Standing::Lost
-            }
-            _ => Standing::Open,
+        let Some(now) = now else { return Standing::Open };
+        let has_moved = now.current_snapshot_id() != parent;
+        match (self.creates, now.uuid() == self.uuid) {
+            _ if now.snapshot_by_id(ours.snapshot_id()).is_some() => Standing::Landed,
+            (true, true) => Standing::Landed,
+            (true, false) => Standing::Lost,
+            (false, true) if has_moved && now.snapshots().any(|other| takes_its_place(other)) => Standing::Lost,
+            (false, _) => Standing::Open,
         }
     }
 }

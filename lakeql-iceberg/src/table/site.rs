@@ -40,6 +40,11 @@ impl Site {
         Ok(Self { catalog, table, data, metadata, stem, names: 0.into(), written: Mutex::default() })
     }
 
+    /// The folders of another table of the same catalog, or of a later state of this one.
+    pub(super) fn of(&self, table: &LoadedTable) -> Result<Self> {
+        Self::new(self.catalog.clone(), table.clone(), None, String::new())
+    }
+
     /// Reads any file of the table.
     pub(super) async fn read(&self, url: &str) -> Result<Bytes> {
         let (storage, key) = self.catalog.storage(&self.table, url)?;

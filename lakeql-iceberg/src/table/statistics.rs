@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type};
-use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, Datum, Literal, TableMetadata, Type};
+use iceberg::spec::{
+    DataContentType, DataFile, DataFileBuilder, DataFileFormat, Datum, Literal, NestedFieldRef, PrimitiveLiteral,
+    PrimitiveType, TableMetadata, Type,
+};
 use lakeql_core::adapter::{self, ColumnStatistics, expand};
 use lakeql_core::{Error, Result};
 
@@ -29,7 +32,19 @@ pub(super) fn datum(value: &ArrayRef, ty: &Type) -> Result<Option<Datum>> {
 /// A file's value of each field of the table's spec.
 pub(super) fn partition(file: &adapter::DataFile, table: &TableMetadata) -> Result<Vec<Option<Datum>>> {
     let fields = table.default_partition_type().fields();
-    file.partition.iter().zip(fields).map(|(value, field)| datum(value, &field.field_type)).collect()
+    let value = |(value, field): (&ArrayRef, &NestedFieldRef)| {
+        let value = datum(value, &field.field_type)?;
+        // Truncating can take a negative decimal past the bytes that its type has in a manifest.
+        if let Some(value) = &value
+            && let (PrimitiveType::Decimal { precision, .. }, PrimitiveLiteral::Int128(unscaled)) =
+                (value.data_type(), value.literal())
+            && !matches!(unscaled >> (Type::decimal_required_bytes(*precision).map_err(invalid)? * 8 - 1), 0 | -1)
+        {
+            return Err(Error::input(format!("a value of the partition field {} is too low for its type", field.name)));
+        }
+        Ok(value)
+    };
+    file.partition.iter().zip(fields).map(value).collect()
 }
 
 pub(super) fn entry(file: &adapter::DataFile, url: String, table: &TableMetadata) -> Result<DataFile> {

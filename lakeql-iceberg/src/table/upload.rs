@@ -12,7 +12,8 @@ use lakeql_storage::{Codec, ParquetSerializer};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::manifests::Entries;
-use super::{Site, definition, statistics, transform, types};
+use super::{Site, current_manifests, definition, statistics, transform, types};
+use crate::LoadedTable;
 
 const CODEC: &str = "write.parquet.compression-codec";
 /// About the most columns of all its files that one manifest describes.
@@ -66,6 +67,15 @@ impl Upload {
             && table.default_partition_spec() == self.table.default_partition_spec()
             && table.format_version() == self.table.format_version()
             && table.location() == self.table.location()
+    }
+
+    /// Whether the table has these files, by their snapshot or, where a catalog hides that, by their manifests.
+    pub async fn is_in(&self, table: &LoadedTable) -> Result<bool> {
+        if table.metadata.snapshot_by_id(self.snapshot_id).is_some() {
+            return Ok(true);
+        }
+        let manifests = current_manifests(&self.site.of(table)?, &table.metadata).await?;
+        Ok(manifests.iter().any(|manifest| manifest.added_snapshot_id == self.snapshot_id))
     }
 
     pub async fn write(&mut self, rows: Batches, settings: &FileSettings, progress: Progress) -> Result<()> {

@@ -123,6 +123,18 @@ async fn a_commit_whose_request_was_lost_is_sent_again() {
 
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
+async fn a_commit_that_clashes_with_itself_keeps_its_files() {
+    let (scratch, mut catalog) = (Scratch::new().await, Tapped::new(async { Ok(()) }));
+    scratch.lake.write("t", ids([1]), Append).await.unwrap();
+    catalog.repeats = true;
+    let lake = scratch.through(catalog);
+    lake.write("t", ids([2]), Append).await.unwrap();
+    assert!(!lake.write("t", ids([3]), Append).load_id("three").await.unwrap().already_loaded);
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_catalog_that_cannot_stage_a_table_gives_the_weaker_guarantee() {
     let (scratch, mut catalog) = (Scratch::new().await, Tapped::new(async { Ok(()) }));
     catalog.stages = false;

@@ -69,6 +69,7 @@ async fn a_full_load_keeps_constraints_comments_and_the_codec_in_both_format_ver
 
         scratch.load("SELECT 'b' name, 2 id", Append, |write| write).await;
         assert_eq!(scratch.rows("SELECT * FROM t").await, ["1|a", "2|b"]);
+        assert_eq!(scratch.rows("SELECT sum(added_data_files_count) FROM \"t$manifests\"").await, ["2"]);
         scratch.load("SELECT 'c' name, 3 id", FullLoad, |write| write).await;
         let error = scratch.write("SELECT CAST(NULL AS bigint) id", FullLoad).await.await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Constraint, "{error}");

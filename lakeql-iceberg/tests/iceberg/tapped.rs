@@ -15,12 +15,21 @@ pub struct Tapped {
     catalog: Arc<dyn Catalog>,
     before_commit: Mutex<Option<BoxFuture<'static, Result<()>>>>,
     pub stages: bool,
+    /// Whether each commit is sent twice, as by a proxy, and the next load is of the table before it.
+    pub repeats: bool,
+    stale: Mutex<Option<LoadedTable>>,
 }
 
 impl Tapped {
     /// If `before_commit` fails, that is the commit's reply, and it is not sent.
     pub fn new(before_commit: impl Future<Output = Result<()>> + Send + 'static) -> Self {
-        Self { catalog: servers::catalog(), before_commit: Mutex::new(Some(Box::pin(before_commit))), stages: true }
+        Self {
+            catalog: servers::catalog(),
+            before_commit: Mutex::new(Some(Box::pin(before_commit))),
+            stages: true,
+            repeats: false,
+            stale: Mutex::default(),
+        }
     }
 }
 
@@ -31,7 +40,8 @@ impl Catalog for Tapped {
     }
 
     async fn load(&self, table: &TableId) -> Result<Option<LoadedTable>> {
-        self.catalog.load(table).await
+        let stale = self.stale.lock().unwrap().take();
+        if stale.is_some() { Ok(stale) } else { self.catalog.load(table).await }
     }
 
     async fn list(&self, namespace: &SchemaId) -> Result<Option<Names>> {
@@ -56,6 +66,11 @@ impl Catalog for Tapped {
     async fn commit(&self, table: &TableId, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<()> {
         let first = self.before_commit.lock().unwrap().take();
         futures::future::OptionFuture::from(first).await.transpose()?;
+        if self.repeats {
+            let before = self.catalog.load(table).await?;
+            *self.stale.lock().unwrap() = before;
+            self.catalog.commit(table, requirements, updates).await?;
+        }
         self.catalog.commit(table, requirements, updates).await
     }
 

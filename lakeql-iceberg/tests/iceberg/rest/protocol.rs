@@ -132,3 +132,14 @@ fn a_bad_url_is_refused_without_repeating_it() {
         assert!(shown.contains(cause) && !shown.contains("hunter2"), "{url}: {shown}");
     }
 }
+
+#[tokio::test]
+async fn a_catalog_that_chooses_no_location_is_given_one_in_the_namespaces() {
+    let refused = refusal(400, "InvalidInputException", "Location information cannot be null");
+    let server =
+        Scripted::giving([refused, ok(json!({ "properties": { "location": "s3://lake/sales/" } })), table()]).await;
+    server.catalog(|_| ()).create(&sales(), creation("A b")).await.unwrap();
+    assert_eq!(server.lines()[2], "GET /v1/namespaces/sales");
+    let location = server.seen("POST")[1].json()["location"].take();
+    assert!(location.as_str().unwrap().starts_with("s3://lake/sales/a_b-"), "{location}");
+}
