@@ -122,11 +122,12 @@ mod tests {
         let decimals = Decimal128Array::from_iter_values(numbers.iter().map(|number| i128::from(*number)));
         let cut = [Transform::Bucket(1000), Transform::Truncate(7)];
         let periods = [Transform::Bucket(9), Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
-        let cases: [(ArrayRef, &[Transform]); 6] = [
+        let cases: [(ArrayRef, &[Transform]); 7] = [
             (Arc::new(Int32Array::from_iter_values(small())), &cut),
             (Arc::new(Int64Array::from(numbers.clone())), &cut),
             (Arc::new(decimals.with_precision_and_scale(20, 2).unwrap()), &cut),
-            (Arc::new(StringArray::from_iter_values(texts)), &cut),
+            (Arc::new(StringArray::from_iter_values(texts.clone())), &cut),
+            (Arc::new(BinaryArray::from_iter_values(texts)), &cut[..1]),
             (Arc::new(Date32Array::from_iter_values(small())), &periods[..4]),
             (Arc::new(TimestampMicrosecondArray::from(numbers.clone())), &periods),
         ];

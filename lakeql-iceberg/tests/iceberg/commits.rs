@@ -60,9 +60,11 @@ async fn expiry_deletes_the_files_that_a_full_load_replaced() {
     let scratch = Scratch::new().await;
     scratch.load("SELECT 1 id", Append, |write| write).await;
     assert_eq!(scratch.load("SELECT 2 id", FullLoad, |write| write).await.deleted, Some(1));
+    // Iceberg deletes a file when the snapshot that removed it expires.
+    scratch.load("SELECT 3 id", Append, |write| write).await;
     scratch.expire().await;
-    assert_eq!(scratch.rows("SELECT * FROM t").await, ["2"]);
-    assert_eq!(stored(&scratch, "data").await.len(), 1);
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["2", "3"]);
+    assert_eq!(stored(&scratch, "data").await.len(), 2);
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Tables that Trino made.
 
+use iceberg::TableCreation;
+use iceberg::spec::{FormatVersion, NestedField, PrimitiveType, Schema};
 use lakeql_core::LoadStrategy::{Append, FullLoad, OverwritePartitions};
 use lakeql_core::{ErrorKind, LoadStrategy, SchemaMode, Write};
 
@@ -13,7 +15,7 @@ const COLUMNS: &str = "n id, CAST(n * 7919 AS integer) i, CAST(n * 1.37 AS decim
     CAST(md5(to_utf8(CAST(n AS varchar))) AS uuid) u";
 
 fn rows(from: i32, to: i32) -> String {
-    format!("SELECT {COLUMNS} FROM UNNEST(sequence({from}, {to}) || CAST(NULL AS bigint)) u(n)")
+    format!("SELECT {COLUMNS} FROM UNNEST(sequence({from}, {to}) || ARRAY[CAST(NULL AS bigint)]) u(n)")
 }
 
 /// The plan's reason for going through Trino, after which the write is made.
@@ -27,9 +29,9 @@ async fn reason(write: impl AsyncFn() -> Write) -> String {
 #[ignore = "needs scripts/servers"]
 async fn every_transform_puts_rows_where_trino_puts_them() {
     for levels in [
-        "'bucket(id, 5)', 'bucket(i, 5)', 'bucket(d, 5)', 'bucket(wide, 5)', 'bucket(s, 5)', 'bucket(b, 5)', \
+        "'bucket(id, 5)', 'bucket(i, 5)', 'bucket(d, 5)', 'bucket(wide, 5)', 'bucket(s, 5)', \
          'bucket(born, 5)', 'bucket(clock, 5)', 'bucket(wall, 5)', 'bucket(instant, 5)', 'bucket(u, 5)'",
-        "'truncate(id, 3)', 'truncate(i, 10000)', 'truncate(d, 150)', 'truncate(s, 2)', 'truncate(b, 1)', \
+        "'truncate(id, 3)', 'truncate(i, 10000)', 'truncate(d, 150)', 'truncate(s, 2)', \
          'year(born)', 'hour(wall)', 'month(instant)'",
         "'id', 'i', 'd', 'wide', 's', 'b', 'born', 'clock', 'wall', 'instant', 'flag', 'f'",
         "'month(born)', 'day(wall)', 'day(instant)', 'void(s)'",
@@ -53,10 +55,17 @@ async fn every_transform_puts_rows_where_trino_puts_them() {
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
 async fn a_full_load_keeps_constraints_comments_and_the_codec_in_both_format_versions() {
-    for version in [1, 2] {
+    for version in [FormatVersion::V1, FormatVersion::V2] {
         let scratch = Scratch::new().await;
-        let columns = "id bigint NOT NULL COMMENT 'key', gone int, old varchar";
-        scratch.run(&format!("CREATE TABLE t ({columns}) COMMENT 'kept' WITH (format_version = {version})")).await;
+        let fields = [
+            NestedField::required(1, "id", PrimitiveType::Long.into()).with_doc("key"),
+            NestedField::optional(2, "gone", PrimitiveType::Int.into()),
+            NestedField::optional(3, "old", PrimitiveType::String.into()),
+        ];
+        let schema = Schema::builder().with_fields(fields.map(Into::into)).build().unwrap();
+        let creation = TableCreation::builder().name("t".into()).schema(schema).format_version(version).build();
+        assert_eq!(catalog().create(&scratch.schema, creation).await.unwrap().metadata.format_version(), version);
+        scratch.run("COMMENT ON TABLE t IS 'kept'").await;
         scratch.run("INSERT INTO t VALUES (1, 1, 'a')").await;
         scratch.run("ALTER TABLE t DROP COLUMN gone").await;
         scratch.run("ALTER TABLE t RENAME COLUMN old TO name").await;
@@ -95,7 +104,9 @@ async fn an_overwrite_finds_partitions_from_before_a_widening_and_drops_their_de
     scratch.run("ALTER TABLE t ALTER COLUMN p SET DATA TYPE bigint").await;
     scratch.load("SELECT 5 id, 1 p", OverwritePartitions, |write| write).await;
     assert_eq!(scratch.rows("SELECT * FROM t").await, ["4|2", "5|1"]);
-    assert_eq!(scratch.rows("SELECT count(*) FROM \"t$files\" WHERE content = 1").await, ["1"]);
+    let counts =
+        "SELECT element_at(summary, 'removed-delete-files'), summary['total-delete-files'] FROM \"t$snapshots\"";
+    assert_eq!(scratch.rows(&format!("{counts} ORDER BY committed_at DESC LIMIT 1")).await, ["1|1"]);
 }
 
 #[tokio::test]

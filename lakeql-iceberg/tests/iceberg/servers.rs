@@ -77,6 +77,8 @@ impl Scratch {
     /// Such a write, which must be one commit of lakeql's own.
     pub async fn load(&self, sql: &str, load: LoadStrategy, options: fn(Write) -> Write) -> Receipt {
         let before = self.table().await.and_then(|table| table.metadata.current_snapshot_id());
+        let plan = options(self.write(sql, load.clone()).await).plan().await.unwrap();
+        assert!(plan.tables[0].steps.iter().all(|step| step.sql.is_none()), "{:?}", plan.tables[0].steps[0]);
         let receipt = options(self.write(sql, load).await).await.unwrap();
         let after = self.table().await.unwrap().metadata;
         let snapshot = after.current_snapshot().unwrap();
