@@ -183,8 +183,8 @@ impl SpooledLoad {
     async fn table_with_every_column(&self) -> Result<Option<TableInfo>> {
         loop {
             let table = self.job.target.describe().await?;
-            match (self.job.missing_columns(table.as_ref())?, &table) {
-                (missing, Some(table)) if !missing.is_empty() => self.job.add_columns(table, &missing).await?,
+            match (self.job.alteration(table.as_ref())?, &table) {
+                (needed, Some(table)) if !needed.is_empty() => self.job.alter(table, &needed).await?,
                 _ => return Ok(table),
             }
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use lakeql_core::adapter::{
-    AddsColumns, Commit, Effect, ExternalTable, KeyCheck, Listing, LoadIds, LoadMark, Merges, Packer, Renames, Rows,
-    Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
+    AddsColumns, Alteration, Commit, Effect, ExternalTable, KeyCheck, Listing, LoadIds, LoadMark, Merges, Packer,
+    Renames, Rows, Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
 };
 use lakeql_core::{
     AsOf, Chore, Column, DataSource, Ident, LoadId, Maintenance, Records, Result, SchemaId, StorageOps, TableEntry,
@@ -120,13 +120,19 @@ watched!(Renames {
     change check_rename(scratch: &TableId, renamed: &TableId) -> (), on scratch.name;
 });
 watched!(Merges { look find_bad_key(check: &KeyCheck) -> Option<Vec<Option<String>>>, on NOTHING; });
-watched!(AddsColumns { change add_columns(table: &TableId, columns: &[Column]) -> (), on table.name; });
+watched!(AddsColumns {
+    change add_columns(table: &TableId, columns: &[Column]) -> (), on table.name;
+    change alter(table: &TableInfo, alteration: &Alteration) -> (), on table.id.name;
+    look has_values(table: &TableId, column: &Ident) -> bool, on table.name;
+});
 watched!(Views { change publish_view(view: &View) -> (), on view.id.name; });
 
 watched! {
     LoadIds {
         look find(table: &TableId, id: &LoadId) -> Option<i64>, on table.name;
         change record(table: &TableId, mark: &LoadMark) -> bool, on table.name;
+        look anchor(table: &TableId, ticket_id: &str) -> Option<String>, on table.name;
+        look stands(table: &TableId, anchor: &str) -> bool, on table.name;
     }
 
     fn are_in_commits(&self) -> bool {

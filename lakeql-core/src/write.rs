@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::driver::WriteStrategy;
 use crate::{
-    Ident, Input, LoadId, LoadStrategy, Plan, Progress, PropertyValue, Receipt, Result, SchemaMode, WriteOptions,
-    WriteRequest,
+    Ident, Input, LoadId, LoadStrategy, Missing, Plan, Progress, PropertyValue, Receipt, Result, SchemaMode,
+    WriteOptions, WriteRequest,
 };
 
 /// A write that has not started. Await it, or ask for its [`plan`](Self::plan).
@@ -38,6 +38,23 @@ impl Write {
     /// Says what happens when the input has columns that the table lacks.
     pub fn schema(self, mode: SchemaMode) -> Self {
         self.set(|options| options.schema = mode)
+    }
+
+    /// With schema `evolve`, lets a widening that the catalog cannot declare rewrite the table, in one commit.
+    pub fn allow_rewrite(self, allow: bool) -> Self {
+        self.set(|options| options.allow_rewrite = allow)
+    }
+
+    /// In an upsert or an update, says what it means that a row lacks a column which other rows have.
+    /// Unset, such input is an error.
+    pub fn missing(self, missing: Missing) -> Self {
+        self.set(|options| options.missing = Some(missing))
+    }
+
+    /// The zone of wall-clock times that go into a zoned column, and of a wall-clock column that instants go into:
+    /// `UTC`, an offset, or a region such as `Europe/Berlin`.
+    pub fn time_zone(self, zone: &str) -> Self {
+        self.try_set(|options| zone.parse().map(|zone| options.time_zone = Some(zone)))
     }
 
     /// Lets the last row of a repeated key win, where that would be an error.

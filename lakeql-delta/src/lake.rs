@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, StorageKey, TypeSupport, Writer};
+use lakeql_core::adapter::{
+    Capabilities, Digits, Evolution, FileSupport, Partitioning, Replace, StorageKey, TypeSupport, Writer,
+};
 use lakeql_core::{
     AsOf, DataSource, Ident, Records, Result, SchemaId, SqlOutput, StorageOps, TableEntry, TableId, TableInfo,
     TableKind, TableName, Version,
@@ -112,6 +114,16 @@ impl DataSource for DeltaLake {
             compares_text_exactly: true,
             partitioning: Partitioning::Columns,
             files: FileSupport::Commits,
+            // Delta's type widening is a feature that most readers lack.
+            evolution: Evolution {
+                comments: true,
+                fields: true,
+                within_collections: true,
+                in_commits: true,
+                exact_rewrites: true,
+                ..Evolution::default()
+            },
+            keeps_missing: true,
             ..Capabilities::basic("embedded Delta")
         };
         let lake = Arc::new(self.clone());

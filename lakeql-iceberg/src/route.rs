@@ -72,7 +72,7 @@ fn value_obstacle(values: impl IntoIterator<Item = Column>) -> Option<String> {
 /// Why the engine must create the job's table, or give `table` the job's columns.
 pub(crate) fn definition_obstacle(job: &Job, table: Option<&TableMetadata>) -> Option<String> {
     if table.is_some() && job.options.schema != SchemaMode::Replace {
-        return None;
+        return job.follows_rewrite().then(|| "it follows a rewrite of the table".into());
     }
     let new = job.definition();
     let by_value = new.partitioning.iter().filter(|level| level.transform == Transform::Identity);

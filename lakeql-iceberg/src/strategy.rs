@@ -9,7 +9,7 @@ use lakeql_core::{DataSource, Error, ErrorKind, Ident, LoadStrategy, Maintenance
 use lakeql_storage::ParquetSerializer;
 
 use crate::direct::{Direct, Sighting, has_scratch};
-use crate::engine::{ThroughEngine, with_staged_files};
+use crate::engine::{ByCatalog, ThroughEngine, with_staged_files};
 use crate::pairing::Pairing;
 use crate::table::{FileSettings, Site, current_manifests, definition, load_ids};
 use crate::{Catalog, LoadedTable, route};
@@ -133,6 +133,9 @@ impl Strategy for Iceberg {
                 .advise("Write to it with the `storage` or `insert` strategy"));
         }
         let catalog = self.pairing.catalog.clone();
+        writer.columns = writer.columns.map(|engine| Arc::new(ByCatalog { catalog: catalog.clone(), engine }) as _);
+        let evolution = &mut writer.capabilities.evolution;
+        (evolution.within_collections, evolution.empty_columns, evolution.exact_rewrites) = (true, true, true);
         writer.load_ids = Some(Arc::new(load_ids::InProperties { catalog, engine: writer.load_ids.take() }));
         Ok(writer)
     }

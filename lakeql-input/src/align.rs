@@ -1,7 +1,11 @@
 //! Files with different columns as one stream, lined up by name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakeql_core::{Column, ColumnType, Error, Ident, Records, Result};
 
@@ -27,10 +31,14 @@ pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
             _ => Records::from_stream(schema, stream::iter(parts).flat_map(|part| part.records)),
         });
     }
+    if reader.expected.presence {
+        parts = with_presence(parts);
+    }
     let columns = all_columns(&parts, reader)?;
     let mut streams = Vec::new();
     for Part { name, records } in parts {
-        let cast = records.cast(&columns).map_err(|error| error.context(&name))?;
+        let cast =
+            records.cast_as(&columns, forced, reader.expected.time_zone).map_err(|error| error.context(&name))?;
         // A reader's errors name the file, and a cast's do not.
         streams.push(
             cast.map_err(move |error| if error.message().starts_with("column") { error.context(&name) } else { error }),
@@ -39,9 +47,41 @@ pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
     Ok(Records::from_stream(Column::to_arrow_schema(&columns), stream::iter(streams).flatten()))
 }
 
+/// Flags the columns that only some parts have. A part that lacks one lacks its flag too, which is then NULL.
+fn with_presence(parts: Vec<Part>) -> Vec<Part> {
+    let names =
+        |part: &Part| HashSet::<Ident>::from_iter(part.records.schema().fields().iter().map(|it| it.name().into()));
+    let all = Vec::from_iter(parts.iter().map(names));
+    let flagged = |(Part { name, records }, own): (Part, &HashSet<Ident>)| {
+        let columns = records.schema().fields().iter().filter(|it| Column::present(it.name()).is_none());
+        let flags = columns.map(|it| (Ident::new(it.name()), Column::presence(&it.name().into())));
+        let is_ragged = |(name, flag): &(Ident, Column)| {
+            !own.contains(&flag.name) && all.iter().any(|other| !other.contains(name) || other.contains(&flag.name))
+        };
+        let flags = flags.filter(is_ragged).map(|(_, flag)| Arc::new(flag.to_arrow()));
+        let schema = Arc::new(Schema::new(Vec::from_iter(records.schema().fields().iter().cloned().chain(flags))));
+        let with = schema.clone();
+        let batches = records.map(move |batch| {
+            let (_, mut arrays, rows) = batch?.into_parts();
+            arrays.resize(with.fields().len(), all_true(rows));
+            Ok(RecordBatch::try_new(with.clone(), arrays)?)
+        });
+        Part { name, records: Records::from_stream(schema, batches) }
+    };
+    parts.into_iter().zip(&all).map(flagged).collect()
+}
+
+pub(crate) fn all_true(rows: usize) -> ArrayRef {
+    Arc::new(BooleanArray::new(BooleanBuffer::new_set(rows), None))
+}
+
 /// Every column of the parts, with a type that takes the values of each.
 fn all_columns(parts: &[Part], reader: &Reader) -> Result<Vec<Column>> {
     let (mut columns, mut known) = (Vec::<Column>::new(), HashMap::<Ident, (usize, &str)>::new());
+    let given = |name: &Ident| {
+        let mut typed = reader.options.types.iter().chain(&reader.expected.columns).filter(|it| !it.ty.is_untyped());
+        typed.find(|column| column.name == *name).map(|column| column.ty.clone())
+    };
     for part in parts {
         for column in Column::from_arrow_schema(part.records.schema()).map_err(|error| error.context(&part.name))? {
             let Some(&(at, first)) = known.get(&column.name) else {
@@ -50,7 +90,7 @@ fn all_columns(parts: &[Part], reader: &Reader) -> Result<Vec<Column>> {
                 continue;
             };
             let Column { name, ty, .. } = &columns[at];
-            columns[at].ty = widen(ty, &column.ty).or_else(|| reader.type_of(name).cloned()).ok_or_else(|| {
+            columns[at].ty = ty.wider(&column.ty).or_else(|| given(name)).ok_or_else(|| {
                 let both = format!("column {name} is {ty} in {first} and {} in {}", column.ty, part.name);
                 Error::schema(format!("{both}; choose with --type {name}=TYPE"))
             })?;
@@ -78,49 +118,4 @@ fn has_nanos_of(found: &ColumnType, forced: &ColumnType) -> bool {
         (found, forced),
         (Time(9), Time(6)) | (Timestamp(9), Timestamp(6)) | (ZonedTimestamp(9), ZonedTimestamp(6))
     )
-}
-
-/// A type for the values of both. A value that it cannot hold exactly fails its cast.
-fn widen(one: &ColumnType, other: &ColumnType) -> Option<ColumnType> {
-    use ColumnType::*;
-    Some(match (one, other) {
-        _ if one == other => one.clone(),
-        (Null, known) | (known, Null) => known.clone(),
-        (Time(a), Time(b)) => Time(*a.max(b)),
-        (Timestamp(a), Timestamp(b)) => Timestamp(*a.max(b)),
-        (ZonedTimestamp(a), ZonedTimestamp(b)) => ZonedTimestamp(*a.max(b)),
-        (Date, wall @ Timestamp(_)) | (wall @ Timestamp(_), Date) => wall.clone(),
-        (List(a), List(b)) => List(Box::new(widen(a, b)?)),
-        (Map(a, x), Map(b, y)) => Map(Box::new(widen(a, b)?), Box::new(widen(x, y)?)),
-        (Struct(ours), Struct(theirs)) => {
-            let mut fields = ours.clone();
-            for field in theirs {
-                match fields.iter_mut().find(|known| known.name == field.name) {
-                    Some(known) => known.ty = widen(&known.ty, &field.ty)?,
-                    None => fields.push(field.clone()),
-                }
-            }
-            Struct(fields)
-        }
-        (Float32 | Float64, Float32 | Float64) => Float64,
-        (Float32 | Float64, number) | (number, Float32 | Float64) => digits(number).map(|_| Float64)?,
-        (Decimal(..), _) | (_, Decimal(..)) => {
-            let (ours, theirs) = (digits(one)?, digits(other)?);
-            let scale = ours.1.max(theirs.1);
-            Decimal((ours.0.max(theirs.0) + scale).min(38), scale)
-        }
-        _ => if digits(one)? > digits(other)? { one } else { other }.clone(),
-    })
-}
-
-/// How many digits an exact number has before and after its point.
-fn digits(ty: &ColumnType) -> Option<(u8, u8)> {
-    match *ty {
-        ColumnType::Int8 => Some((3, 0)),
-        ColumnType::Int16 => Some((5, 0)),
-        ColumnType::Int32 => Some((10, 0)),
-        ColumnType::Int64 => Some((19, 0)),
-        ColumnType::Decimal(precision, scale) => Some((precision - scale, scale)),
-        _ => None,
-    }
 }

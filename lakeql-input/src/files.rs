@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeql_core::{Column, ColumnType, Ident, OpenRecords, Records, Result};
+use lakeql_core::{Column, ColumnType, Expected, Ident, OpenRecords, Records, Result};
 use tokio::sync::OnceCell;
 
 use crate::open::{Types, open};
+use crate::shaping::Shaping;
 use crate::source::Source;
 use crate::{Format, ReadProgress};
 
@@ -41,6 +42,10 @@ pub(crate) struct Options {
     pub nulls: Vec<String>,
     pub delimiter: Option<char>,
     pub quote: Option<Option<char>>,
+    pub escape: Option<Escape>,
+    pub totals: Option<Totals>,
+    pub binary_format: Option<String>,
+    pub shaping: Shaping,
     pub header_line: Option<u64>,
     pub encoding: Option<String>,
     pub date_format: Option<String>,
@@ -49,6 +54,24 @@ pub(crate) struct Options {
     pub max_rejects: Option<u64>,
     /// Whether the batches go to a caller, who expects one layout for each type, and not to a write.
     pub plain_layouts: bool,
+}
+
+/// What a backslash means in a delimited file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Escape {
+    /// It escapes the next character, and `\N` is NULL: Spark's CSV, and dumps of MySQL and PostgreSQL.
+    Backslash,
+    /// It is text, even in a file that looks like a dump.
+    None,
+}
+
+/// What becomes of a last row that looks like totals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Totals {
+    /// It is left out.
+    Skip,
+    /// It is a row like any other.
+    Keep,
 }
 
 impl Files {
@@ -88,6 +111,36 @@ impl Files {
         self
     }
 
+    /// What a backslash means in a CSV file (`--escape`). Unset, it is text, and a file that looks like a dump is an error.
+    pub fn escape(mut self, escape: Escape) -> Self {
+        self.options.escape = Some(escape);
+        self
+    }
+
+    /// What becomes of a CSV file's last row if it looks like totals (`--totals`). Unset, it is an error.
+    pub fn totals(mut self, totals: Totals) -> Self {
+        self.options.totals = Some(totals);
+        self
+    }
+
+    /// How text files write bytes: `hex` or `base64` (`--binary-format`).
+    pub fn binary_format(mut self, format: impl Into<String>) -> Self {
+        self.options.binary_format = Some(format.into());
+        self
+    }
+
+    /// Leaves out a column of the input (`--exclude`). The rejects file then has no rows' text.
+    pub fn exclude(mut self, column: impl Into<Ident>) -> Self {
+        self.options.shaping.excluded.push(column.into());
+        self
+    }
+
+    /// Gives a column of the input another name (`--rename`), which is the one that all else goes by.
+    pub fn rename(mut self, from: impl Into<Ident>, to: impl Into<Ident>) -> Self {
+        self.options.shaping.renamed.push((from.into(), to.into()));
+        self
+    }
+
     /// The line of a CSV file, from 1, that has the column names; 0 if none has (`--header-line`).
     pub fn header_line(mut self, line: u64) -> Self {
         self.options.header_line = Some(line);
@@ -101,7 +154,8 @@ impl Files {
         self
     }
 
-    /// How dates are written: `dmy`, `mdy`, or a `strftime` pattern such as `%d.%m.%y` (`--date-format`).
+    /// How dates are written: `dmy`, `mdy`, a `strftime` pattern such as `%d.%m.%y`, or for a column that is
+    /// known to hold times, `epoch_s`, `epoch_ms` or `epoch_us` (`--date-format`).
     pub fn date_format(mut self, format: impl Into<String>) -> Self {
         self.options.date_format = Some(format.into());
         self
@@ -142,7 +196,11 @@ impl Files {
 #[async_trait]
 impl OpenRecords for Files {
     async fn open(self: Box<Self>, table: &[Column]) -> Result<Records> {
-        open(*self, table, Types::FromAllRows).await
+        self.open_as(&Expected::new(table)).await
+    }
+
+    async fn open_as(self: Box<Self>, expected: &Expected) -> Result<Records> {
+        open(*self, expected, Types::FromAllRows).await
     }
 
     fn guess(&self) -> Option<Box<dyn OpenRecords>> {
@@ -157,6 +215,10 @@ struct Guess(Files);
 #[async_trait]
 impl OpenRecords for Guess {
     async fn open(self: Box<Self>, table: &[Column]) -> Result<Records> {
-        open(self.0, table, Types::FromFirstRows).await
+        self.open_as(&Expected::new(table)).await
+    }
+
+    async fn open_as(self: Box<Self>, expected: &Expected) -> Result<Records> {
+        open(self.0, expected, Types::FromFirstRows).await
     }
 }

@@ -14,11 +14,12 @@ mod partitions;
 mod paths;
 mod progress;
 mod rejects;
+mod shaping;
 mod source;
 mod stamp;
 mod text;
 
-pub use crate::files::Files;
+pub use crate::files::{Escape, Files, Totals};
 pub use crate::format::Format;
 pub use crate::progress::ReadProgress;
 

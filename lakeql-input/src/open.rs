@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Column, ColumnType, Ident, Records, Result};
-use lakeql_types::infer::Spelling;
+use lakeql_core::{Column, ColumnType, Expected, Ident, Records, Result};
+use lakeql_types::infer::{Evidence, Habits, Reading, Spelling, Widening};
 
 use crate::align::{self, Part};
 use crate::files::Options;
@@ -31,22 +31,33 @@ pub(crate) struct Reader {
     pub options: Options,
     pub spelling: Spelling,
     pub progress: ReadProgress,
-    /// The table's columns, in its order.
+    pub expected: Expected,
+    /// The table's columns in its order, and those whose types the options give, by their names in the input.
     pub table: Vec<Column>,
-    /// The types that the options, or else the table, give.
-    pub given: HashMap<Ident, ColumnType>,
+    pub declared: Vec<Column>,
+    /// The types of both.
+    given: HashMap<Ident, ColumnType>,
     rejects: Mutex<Rejects>,
 }
 
 impl Reader {
-    fn new(files: &Files, table: &[Column]) -> Result<Self> {
+    fn new(files: &Files, expected: &Expected) -> Result<Self> {
         let (options, progress) = (files.options.clone(), files.progress.clone());
-        let given = table.iter().chain(&options.types).map(|column| (column.name.clone(), column.ty.clone()));
+        let table = options.shaping.unshaped(&expected.columns);
+        let declared =
+            Vec::from_iter(options.shaping.unshaped(&options.types).into_iter().chain(options.shaping.ignored()));
+        let spelling = Spelling::new(options.decimal_mark, options.date_format.as_deref())?;
+        let mut spelling = expected.spelling(spelling.with_bytes(options.binary_format.as_deref())?, &declared);
+        if options.rejects.is_some() {
+            spelling.of_table = spelling.of_table.min(Some(Widening::Typed));
+        }
         Ok(Self {
-            spelling: Spelling::new(options.decimal_mark, options.date_format.as_deref())?,
             rejects: Mutex::new(Rejects::new(&options, progress.clone())?),
-            given: given.collect(),
-            table: table.to_vec(),
+            given: table.iter().chain(&declared).map(|column| (column.name.clone(), column.ty.clone())).collect(),
+            expected: expected.clone(),
+            spelling,
+            table,
+            declared,
             options,
             progress,
         })
@@ -56,13 +67,19 @@ impl Reader {
         self.given.get(column)
     }
 
+    /// How to read a column that has shown this evidence.
+    pub fn decide(&self, column: &Ident, evidence: &Evidence, habits: Habits) -> Result<Reading> {
+        let own = self.declared.iter().any(|declared| declared.name == *column).then(|| self.spelling.declared());
+        evidence.decide(&column.to_string(), self.type_of(column), own.as_ref().unwrap_or(&self.spelling), habits)
+    }
+
     pub fn rejects(&self) -> MutexGuard<'_, Rejects> {
         self.rejects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub(crate) async fn open(files: Files, table: &[Column], types: Types) -> Result<Records> {
-    let reader = Arc::new(Reader::new(&files, table)?);
+pub(crate) async fn open(files: Files, expected: &Expected, types: Types) -> Result<Records> {
+    let reader = Arc::new(Reader::new(&files, expected)?);
     let sources = files.sources.get_or_try_init(|| list(files.paths.clone(), reader.clone())).await?;
     let total = sources.iter().map(|source| source.size).sum();
     reader.progress.start_pass(total);
@@ -83,7 +100,7 @@ pub(crate) async fn open(files: Files, table: &[Column], types: Types) -> Result
     }
     reader.progress.start_pass(total);
 
-    let records = align::join(parts, &reader)?;
+    let records = align::join(reader.options.shaping.apply(parts)?, &reader)?;
     if reader.options.rejects.is_none() {
         return Ok(records);
     }

@@ -14,18 +14,34 @@ use percent_encoding::percent_decode_str;
 use crate::open::Reader;
 use crate::source::Source;
 
-pub(crate) type PartitionValues = Vec<(Ident, Option<String>)>;
+/// What the folders around a file say, the innermost first.
+pub(crate) type PartitionValues = Vec<Folder>;
 
-/// The keys and values of the folders between `root` and `file`.
-pub(crate) fn below(root: &Path, file: &Path) -> PartitionValues {
+#[derive(Debug)]
+pub(crate) struct Folder {
+    key: Ident,
+    value: Option<String>,
+    /// Whether it lies beneath the path that the user gave. If not, it only fills a column that is asked for.
+    is_beneath: bool,
+}
+
+/// The keys and values of the folders around `file`, which was found at `root`.
+pub(crate) fn around(root: &Path, file: &Path) -> PartitionValues {
     let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from);
     // A pattern's matches lose a leading `./`.
     let inner = file.strip_prefix(root).or_else(|_| file.strip_prefix(root.strip_prefix(".")?)).ok();
-    let folders = inner.and_then(Path::parent).into_iter().flatten();
-    let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('=')).filter(|(key, _)| !key.is_empty());
-    pairs
-        .map(|(key, value)| (decode(key).into(), (value != Partitioning::NULL_FOLDER).then(|| decode(value))))
-        .collect()
+    let beneath = inner.and_then(Path::parent).map_or(0, |folders| folders.iter().count());
+    let whole = std::path::absolute(file).ok().filter(|_| file != "-").unwrap_or_default();
+    let mut names = Vec::new();
+    for name in whole.parent().into_iter().flatten() {
+        if name == ".." { _ = names.pop() } else { names.push(name) }
+    }
+    let folder = |(depth, name): (usize, &std::ffi::OsStr)| {
+        let (key, value) = name.to_str()?.split_once('=').filter(|(key, _)| !key.is_empty())?;
+        let value = (value != Partitioning::NULL_FOLDER).then(|| decode(value));
+        Some(Folder { key: decode(key).into(), value, is_beneath: depth < beneath })
+    };
+    names.into_iter().rev().enumerate().filter_map(folder).collect()
 }
 
 /// The partition columns of some files.
@@ -36,7 +52,10 @@ impl Partitions {
     pub fn infer(sources: &[Arc<Source>], reader: &Reader) -> Result<Self> {
         let mut columns: Vec<(Ident, Evidence)> = Vec::new();
         for source in sources {
-            for (key, value) in &source.partitions {
+            let is_wanted = |key| reader.type_of(key).is_some() || reader.expected.partition_columns.contains(key);
+            for Folder { key, value, .. } in
+                source.partitions.iter().rev().filter(|it| it.is_beneath || is_wanted(&it.key))
+            {
                 let at = columns.iter().position(|(name, _)| name == key).unwrap_or_else(|| {
                     columns.push((key.clone(), Evidence::default()));
                     columns.len() - 1
@@ -46,11 +65,8 @@ impl Partitions {
                 }
             }
         }
-        let decide = |(name, evidence): (Ident, Evidence)| {
-            let reading =
-                evidence.decide(&name.to_string(), reader.type_of(&name), &reader.spelling, Habits::default());
-            Ok((name, reading?))
-        };
+        let decide =
+            |(name, evidence)| reader.decide(&name, &evidence, Habits::default()).map(|reading| (name, reading));
         columns.into_iter().map(decide).collect::<Result<_>>().map(Self)
     }
 
@@ -70,20 +86,24 @@ impl Partitions {
         }
         let mut arrays = batch.columns().to_vec();
         for (name, reading) in &self.0 {
-            let value = source.partitions.iter().find(|(key, _)| key == name).and_then(|(_, value)| value.as_deref());
-            let array = repeat(value, reading, batch.num_rows());
+            let value =
+                source.partitions.iter().find(|folder| folder.key == *name).and_then(|folder| folder.value.as_deref());
+            let array = repeat(name, value, reading, batch.num_rows());
             arrays.push(array.map_err(|error| error.context(format_args!("{}: column {name}", source.name)))?);
         }
         Ok(RecordBatch::try_new(schema.clone(), arrays)?)
     }
 }
 
-fn repeat(value: Option<&str>, reading: &Reading, rows: usize) -> Result<ArrayRef> {
+fn repeat(name: &Ident, value: Option<&str>, reading: &Reading, rows: usize) -> Result<ArrayRef> {
     let text = value.unwrap_or_default().as_bytes();
     let (mut reader, mut problem) = (ColumnReader::new(reading, 1)?, None);
     reader.extend(text, std::iter::once(value.map(|_| Span::new(0, text.len()))), |_, _, found| problem = found);
     match problem {
-        Some(problem) => Err(Error::input(problem.describe(text, &reading.ty))),
+        Some(problem) => {
+            let remedy = reading.remedy(&name.to_string(), text, problem);
+            Err(remedy.iter().fold(Error::input(problem.describe(text, &reading.ty)), Error::advise))
+        }
         None => Ok(arrow::compute::take(&reader.finish()?, &arrow::array::UInt32Array::from_value(0, rows), None)?),
     }
 }

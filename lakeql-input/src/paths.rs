@@ -46,7 +46,7 @@ impl Lister<'_> {
             }
             for file in found {
                 if seen.insert(identity(&file)) {
-                    listed.push(Listed { partitions: partitions::below(&root, &file), path: file });
+                    listed.push(Listed { partitions: partitions::around(&root, &file), path: file });
                 } else {
                     self.progress.note(format!("{} is named more than once, and is read once", shown(&file)));
                 }
@@ -64,8 +64,10 @@ impl Lister<'_> {
         } else if is_pattern(path) && !path.exists() {
             let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
             let matches = glob::glob_with(&path.to_string_lossy(), options).map_err(|error| unreadable(path, error))?;
+            let mut matches = matches.collect::<Result<Vec<_>, _>>().map_err(|error| unreadable(path, error))?;
+            matches.sort_by_cached_key(|path| by_value(path));
             for entry in matches {
-                match entry.map_err(|error| unreadable(path, error))? {
+                match entry {
                     marker if marker.ends_with("_SUCCESS") => {}
                     folder if folder.is_dir() => self.walk(&folder, 0, &mut found)?,
                     file => found.push(file),
@@ -89,7 +91,7 @@ impl Lister<'_> {
         }
         let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut entries: Vec<PathBuf> = entries.map_err(|error| unreadable(folder, error))?;
-        entries.sort();
+        entries.sort_by_cached_key(|path| by_value(path));
         for path in entries {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if name.starts_with('.') || (name.starts_with('_') && !name.contains('=') && !name.contains('.')) {
@@ -104,6 +106,21 @@ impl Lister<'_> {
         }
         Ok(())
     }
+}
+
+/// A path's place in the order of names, in which numbers count by their value: `part-9` comes before `part-10`.
+fn by_value(path: &Path) -> (Vec<Vec<u8>>, PathBuf) {
+    let padded = |run: &[u8]| {
+        let zeros = if run[0].is_ascii_digit() { 40_usize.saturating_sub(run.len()) } else { 0 };
+        [&vec![b'0'; zeros], run].concat()
+    };
+    let runs = |name: &std::ffi::OsStr| {
+        name.as_encoded_bytes()
+            .chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit())
+            .flat_map(padded)
+            .collect()
+    };
+    (path.iter().map(runs).collect(), path.into())
 }
 
 fn has_iceberg_metadata(folder: &Path) -> bool {

@@ -14,9 +14,25 @@ use crate::paths::{Cause, shown};
 #[derive(Debug)]
 pub(crate) struct Reject {
     pub line: u64,
-    pub why: String,
+    pub fault: Fault,
     /// As the file has it.
     pub row: Vec<u8>,
+}
+
+/// What is wrong with a row.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub why: String,
+    /// What would load it, if the row itself is sound.
+    pub remedy: Option<String>,
+    /// Whether `why` may quote any of its columns, as it could not be split.
+    pub is_whole: bool,
+}
+
+impl Fault {
+    pub fn of_row(why: impl Into<String>) -> Self {
+        Self { why: why.into(), remedy: None, is_whole: true }
+    }
 }
 
 /// Lists bad rows in a file, up to a budget. With no file, the first is an error.
@@ -25,6 +41,8 @@ pub(crate) struct Rejects {
     /// Takes the target's place at the end, so that a reading that is given up leaves nothing.
     draft: Option<csv::Writer<NamedTempFile>>,
     progress: ReadProgress,
+    /// Whether some column must not leave the process.
+    hides_rows: bool,
 }
 
 impl Rejects {
@@ -40,17 +58,19 @@ impl Rejects {
             (Some(path), Some(budget)) if path.is_symlink() => Some((path.canonicalize().unwrap_or(path), budget)),
             (Some(path), Some(budget)) => Some((path, budget)),
         };
-        Ok(Self { target, draft: None, progress })
+        Ok(Self { target, draft: None, progress, hides_rows: !options.shaping.excluded.is_empty() })
     }
 
     pub fn add(&mut self, file: &str, reject: &Reject) -> Result<()> {
-        let described = || format!("{file} line {}: {}", reject.line, reject.why);
+        let Fault { why, remedy, is_whole } = &reject.fault;
+        let why = if self.hides_rows && *is_whole { "the row cannot be split into its columns" } else { why };
+        let described = || format!("{file} line {}: {why}", reject.line);
         let Some((path, budget)) = self.target.clone() else {
-            let advice = "To load the other rows, pass --rejects FILE --max-rejects N";
+            let advice = remedy.as_deref().unwrap_or("To load the other rows, pass --rejects FILE --max-rejects N");
             return Err(Error::input(described()).advise(advice));
         };
-        let line = reject.line.to_string();
-        let fields = [file.as_bytes(), line.as_bytes(), reject.why.as_bytes(), &reject.row];
+        let (line, row) = (reject.line.to_string(), if self.hides_rows { &[][..] } else { &reject.row });
+        let fields = [file.as_bytes(), line.as_bytes(), why.as_bytes(), row].map(as_text);
         self.draft(&path)?.write_record(fields).map_err(|error| failed(&path, error))?;
         self.progress.add_rejected();
         if self.progress.rejected() <= budget {
@@ -58,7 +78,7 @@ impl Rejects {
         }
         self.finish()?;
         let advice = format!("That is more bad rows than --max-rejects {budget} allows; {} lists them", shown(&path));
-        Err(Error::input(described()).advise(advice))
+        Err(remedy.iter().fold(Error::input(described()).advise(advice), Error::advise))
     }
 
     /// Puts the file in place, even if it lists no row: an earlier run's would mislead.
@@ -86,6 +106,13 @@ impl Rejects {
         };
         Ok(self.draft.insert(draft))
     }
+}
+
+/// A cell that a spreadsheet will not take for a formula.
+fn as_text(cell: &[u8]) -> Vec<u8> {
+    let is_formula =
+        matches!(cell.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]) || matches!(cell, [b'\t' | b'\r', ..]);
+    [if is_formula { &b"'"[..] } else { b"" }, cell].concat()
 }
 
 fn folder(path: &Path) -> &Path {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
-use lakeql_core::adapter::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport, scratch};
+use lakeql_core::adapter::{Capabilities, Digits, Evolution, FileSupport, Partitioning, Replace, TypeSupport, scratch};
 use lakeql_core::{Error, ErrorKind, Ident, Result, SchemaId};
 use tokio::sync::OnceCell;
 
@@ -175,6 +175,7 @@ impl Trino {
             parallel_inserts: PARALLEL_INSERTS,
             ..Capabilities::basic(label)
         };
+        let comments = Evolution { comments: true, ..Evolution::default() };
         let micros = Digits::Exactly(6);
         let no_extras =
             TypeSupport { uuid: false, time: None, timestamp: micros, zoned_timestamp: None, ..TypeSupport::ALL };
@@ -185,6 +186,7 @@ impl Trino {
                 refuse_name: refuse_hive_name,
                 partitioning: Partitioning::Folders,
                 files: FileSupport::ExternalTables,
+                evolution: comments,
                 ..basic("Hive")
             },
             Connector::Iceberg => Capabilities {
@@ -200,6 +202,8 @@ impl Trino {
                 compares_text_exactly: true,
                 partitions_clash: catalog.release.iceberg_partitions_clash(),
                 partitioning: Partitioning::Transforms,
+                evolution: Evolution { fields: true, promotions: true, ..comments },
+                keeps_missing: true,
                 ..basic("Iceberg")
             },
             Connector::Delta => Capabilities {
@@ -208,6 +212,8 @@ impl Trino {
                 atomic_append: true,
                 compares_text_exactly: true,
                 partitioning: Partitioning::Columns,
+                evolution: comments,
+                keeps_missing: true,
                 parallel_inserts: 1,
                 ..basic("Delta")
             },

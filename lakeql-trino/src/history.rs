@@ -12,11 +12,11 @@ use crate::sql::{self, beside};
 const SHORTEST_RETENTION: TimeDelta = TimeDelta::days(7);
 
 /// Where a table format lists its commits, and in which columns.
-struct Log {
-    table: String,
-    version: &'static str,
-    time: &'static str,
-    query_id: &'static str,
+pub(crate) struct Log {
+    pub table: String,
+    pub version: &'static str,
+    pub time: &'static str,
+    pub query_id: &'static str,
     /// True of a commit that has none before it.
     is_first: &'static str,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Trace {
 }
 
 impl Trino {
-    async fn log(&self, table: &TableId) -> Result<Option<Log>> {
+    pub(crate) async fn log(&self, table: &TableId) -> Result<Option<Log>> {
         Ok(match self.catalog(&table.schema).await?.connector {
             Connector::Iceberg => Some(Log {
                 table: beside(table, "snapshots"),

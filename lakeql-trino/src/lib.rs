@@ -23,6 +23,7 @@ mod external;
 mod format;
 mod grants;
 mod history;
+mod load_ids;
 mod maintain;
 mod notes;
 mod payload;

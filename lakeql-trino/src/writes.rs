@@ -3,12 +3,11 @@
 use async_trait::async_trait;
 use lakeql_core::adapter::scratch::Role;
 use lakeql_core::adapter::{
-    AddsColumns, Commit, Effect, KeyCheck, LoadIds, LoadMark, Merges, Origin, Packer, Rows, Statement, View, Views,
-    Writes,
+    AddsColumns, Alteration, Commit, Effect, KeyCheck, Merges, Origin, Packer, Rows, Statement, View, Views, Writes,
 };
 use lakeql_core::{
-    Chore, Column, Condition, Error, ErrorKind, LoadId, Maintenance, Result, SchemaId, TableDefinition, TableId,
-    TableKind,
+    Chore, Column, Condition, Error, ErrorKind, Ident, Maintenance, Result, SchemaId, TableDefinition, TableId,
+    TableInfo, TableKind,
 };
 use tokio::sync::OnceCell;
 
@@ -107,28 +106,24 @@ impl AddsColumns for Trino {
         }
         Ok(())
     }
+
+    async fn alter(&self, table: &TableInfo, alteration: &Alteration) -> Result<()> {
+        for sql in ddl::alter(table, alteration) {
+            unless(Condition::AlreadyExists, self.write(&sql).await)?;
+        }
+        Ok(())
+    }
+
+    async fn has_values(&self, table: &TableId, column: &Ident) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} WHERE {} IS NOT NULL LIMIT 1", sql::table(table), sql::ident(column));
+        Ok(!self.session()?.texts(&sql).await?.is_empty())
+    }
 }
 
 #[async_trait]
 impl Views for Trino {
     async fn publish_view(&self, view: &View) -> Result<()> {
         self.carry_out(&Statement::PublishView(view.clone())).await.map(drop)
-    }
-}
-
-/// The ids that direct commits have left in an Iceberg table's properties.
-#[async_trait]
-impl LoadIds for Trino {
-    async fn find(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
-        match self.iceberg_property(table, &LoadMark::property(id)).await {
-            // A writer may be denied the metadata tables, and then has only the ledger.
-            Err(error) if error.kind() == ErrorKind::Auth => Ok(None),
-            value => Ok(value?.as_deref().and_then(LoadMark::fingerprint_in)),
-        }
-    }
-
-    fn are_in_commits(&self) -> bool {
-        false
     }
 }
 
@@ -151,6 +146,7 @@ impl Trino {
                 }
                 return Ok(added.columns.iter().map(|column| ddl::add_column(table, column)).collect());
             }
+            Statement::Alter(table, alteration) => return Ok(ddl::alter(table, alteration)),
             Statement::Commit(commit) => return self.render_commit(commit, for_plan).await,
             Statement::PublishView(view) => {
                 let publish = ddl::publish_view(view, self.precision(&view.table.schema).await?.files);

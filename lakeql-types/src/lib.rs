@@ -11,6 +11,7 @@ pub mod json;
 mod name;
 pub mod text;
 mod types;
+mod widening;
 
 pub use crate::error::{Condition, Error, ErrorKind, Outcome, Result};
 pub use crate::name::{Ident, LoadId, SchemaId, TableId, TableName, split_name};

@@ -13,6 +13,7 @@ pub const MAX_COLUMNS: usize = 10_000;
 /// The deepest that lists, maps and structs may nest.
 pub const MAX_NESTING: usize = 32;
 
+const PRESENCE: &str = "lakeql_has_";
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const UUID_EXTENSION: &str = "arrow.uuid";
 
@@ -82,6 +83,17 @@ impl Column {
     /// A nullable column with no comment.
     pub fn new(name: impl Into<Ident>, ty: ColumnType) -> Self {
         Self { name: name.into(), ty, nullable: true, comment: None }
+    }
+
+    /// A column that is true in the rows that have a value for `column`, if only NULL. An input whose rows differ in
+    /// their columns adds it when it is asked to.
+    pub fn presence(column: &Ident) -> Self {
+        Self::new(format!("{PRESENCE}{}", column.as_str()), ColumnType::Boolean)
+    }
+
+    /// If `name` is that of a [`presence`](Self::presence), the column that it is about.
+    pub fn present(name: &str) -> Option<Ident> {
+        name.strip_prefix(PRESENCE).map(Ident::new)
     }
 
     /// The columns whose types hold every value of an Arrow schema. Refuses the types that no

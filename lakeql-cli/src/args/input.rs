@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueHint};
-use lakeql::input::Format;
+use clap::{Args, ValueEnum, ValueHint};
+use lakeql::input::{Escape, Format, Totals};
 use lakeql::{ColumnType, Error, Files};
 
 #[derive(Args)]
@@ -19,6 +19,12 @@ pub struct InputArgs {
     /// Read a column as this type, such as zip=text or 'price=decimal(9,2)'; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
     types: Vec<(String, ColumnType)>,
+    /// Leave these columns of the input out
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    exclude: Vec<String>,
+    /// Give a column of the input another name; may be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = renaming)]
+    rename: Vec<(String, String)>,
     /// A text that means NULL in every CSV column; may be repeated
     #[arg(long = "null", value_name = "TEXT", allow_negative_numbers = true)]
     nulls: Vec<String>,
@@ -28,13 +34,22 @@ pub struct InputArgs {
     /// The character that quotes CSV fields, or none [default: "]
     #[arg(long, value_name = "CHAR", value_parser = quote)]
     quote: Option<Quote>,
+    /// What a backslash means in a CSV file
+    #[arg(long)]
+    escape: Option<Escaping>,
+    /// What to do with a last row that looks like totals
+    #[arg(long)]
+    totals: Option<LastRow>,
+    /// How bytes are written [default: found from the file]
+    #[arg(long, value_name = "FORMAT", value_parser = ["hex", "base64"])]
+    binary_format: Option<String>,
     /// The line that has the column names, or 0 if none has [default: found from the file]
     #[arg(long, value_name = "N")]
     header_line: Option<u64>,
     /// The encoding of text with no byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// How dates are written: dmy, mdy, or a pattern such as %d.%m.%y
+    /// How dates are written: dmy, mdy, a pattern such as %d.%m.%y, or epoch_s, epoch_ms or epoch_us
     #[arg(long, value_name = "FORMAT")]
     date_format: Option<String>,
     /// Whether . or , comes before a number's fraction [default: found from the file]
@@ -51,6 +66,22 @@ pub struct InputArgs {
 #[derive(Clone, Copy)]
 struct Quote(Option<char>);
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Escaping {
+    /// It escapes the next character, as in Spark's CSV and in dumps of MySQL and PostgreSQL
+    Backslash,
+    /// It is text
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LastRow {
+    /// Leave it out
+    Skip,
+    /// Load it like any other
+    Keep,
+}
+
 impl InputArgs {
     pub fn files(&self) -> Files {
         let files = self.input_format.into_iter().fold(Files::new(&self.files), Files::format);
@@ -58,6 +89,13 @@ impl InputArgs {
         let files = self.nulls.iter().fold(files, Files::null);
         let files = self.delimiter.into_iter().fold(files, Files::delimiter);
         let files = self.quote.into_iter().fold(files, |files, quote| files.quote(quote.0));
+        let escape =
+            self.escape.map(|escape| if let Escaping::Backslash = escape { Escape::Backslash } else { Escape::None });
+        let totals = self.totals.map(|totals| if let LastRow::Skip = totals { Totals::Skip } else { Totals::Keep });
+        let files = totals.into_iter().fold(escape.into_iter().fold(files, Files::escape), Files::totals);
+        let files = self.binary_format.iter().fold(files, Files::binary_format);
+        let files = self.exclude.iter().map(|name| name.trim()).fold(files, Files::exclude);
+        let files = self.rename.iter().fold(files, |files, (old, new)| files.rename(old, new));
         let files = self.header_line.into_iter().fold(files, Files::header_line);
         let files = self.encoding.iter().fold(files, Files::encoding);
         let files = self.date_format.iter().fold(files, Files::date_format);
@@ -70,6 +108,11 @@ impl InputArgs {
 fn column_type(text: &str) -> Result<(String, ColumnType), Error> {
     let (column, ty) = text.rsplit_once('=').ok_or_else(|| Error::config("write COLUMN=TYPE, such as zip=text"))?;
     Ok((column.trim().into(), ty.parse()?))
+}
+
+fn renaming(text: &str) -> Result<(String, String), &'static str> {
+    let names = text.rsplit_once('=').map(|(old, new)| (old.trim().to_owned(), new.trim().to_owned()));
+    names.filter(|(old, new)| !old.is_empty() && !new.is_empty()).ok_or("write OLD=NEW, such as qty=quantity")
 }
 
 fn character(text: &str) -> Result<char, &'static str> {

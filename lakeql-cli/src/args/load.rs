@@ -2,8 +2,9 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use lakeql::text::TimeZone;
 use lakeql::{
-    Connect, Ident, LoadId, LoadStrategy, PartitionSpec, Publish, SchemaMode, StrategyKind, TableName, Write,
+    Connect, Ident, LoadId, LoadStrategy, Missing, PartitionSpec, Publish, SchemaMode, StrategyKind, TableName, Write,
 };
 
 use super::UpkeepArgs;
@@ -35,6 +36,15 @@ pub struct LoadArgs {
     /// What happens when the input's columns are not the table's
     #[arg(long, default_value = "strict")]
     schema: Schema,
+    /// With --schema evolve, let a widening that the format cannot declare rewrite the table, in one commit
+    #[arg(long)]
+    allow_rewrite: bool,
+    /// In upsert and update, what it means that a row lacks a column which other rows have
+    #[arg(long)]
+    missing: Option<Lacking>,
+    /// The zone of wall-clock times that go into or come out of instants, such as Europe/Berlin
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, value_parser = |zone: &str| zone.parse::<TimeZone>().map(|_| zone.to_owned()))]
+    time_zone: Option<String>,
     /// Let a full load with no rows empty the table
     #[arg(long)]
     allow_empty: bool,
@@ -71,10 +81,18 @@ pub struct LoadArgs {
 enum Schema {
     /// An unknown column is an error
     Strict,
-    /// Unknown columns are added
+    /// Unknown columns and fields are added, and narrow ones widened
     Evolve,
     /// A full load gives the table the input's columns
     Replace,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Lacking {
+    /// The table's row keeps its value
+    Keep,
+    /// It becomes NULL
+    Null,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -123,6 +141,10 @@ impl LoadArgs {
         let write = self.auto_increment.iter().fold(write, Write::auto_increment);
         let write = self.partition_by.as_deref().into_iter().fold(write, Write::partition_by);
         let write = self.load_id.iter().map(LoadId::as_str).fold(write, Write::load_id);
+        let write = self.time_zone.as_deref().into_iter().fold(write, Write::time_zone);
+        let missing =
+            self.missing.map(|missing| if let Lacking::Keep = missing { Missing::Keep } else { Missing::Null });
+        let write = missing.into_iter().fold(write, Write::missing);
         let schema = match self.schema {
             Schema::Strict => SchemaMode::Strict,
             Schema::Evolve => SchemaMode::Evolve,
@@ -130,6 +152,7 @@ impl LoadArgs {
         };
         write
             .schema(schema)
+            .allow_rewrite(self.allow_rewrite)
             .keep_last(self.keep_last)
             .allow_empty(self.allow_empty)
             .create(!self.no_create)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::TryStreamExt;
 use indicatif::{DecimalBytes, HumanCount};
 use lakeql::input::ReadProgress;
-use lakeql::{CancellationToken, Error, Lake, LoadStrategy, Progress, Receipt, Records, TableId, Write};
+use lakeql::{CancellationToken, ColumnPlan, Error, Lake, LoadStrategy, Progress, Receipt, Records, TableId, Write};
 use serde_json::{Value, json};
 
 use super::{plan, print, progress, reading};
@@ -42,6 +42,9 @@ impl Load<'_> {
             result = write.progress(written.clone()).cancel_on(self.stop.clone()) => result,
             never = progress::show(written, &self.read, &self.stop) => match never {},
         })?;
+        for ColumnPlan { column, change, .. } in receipt.columns.iter().filter(|_| !self.args.json) {
+            remark(format_args!("note: column {} is {}, as {}", column.name, change.as_str(), column.ty));
+        }
         receipt.warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));
         let time = start.elapsed();
         say(if self.args.json { self.json(&receipt, time).to_string() } else { self.summary(&receipt, time) });
@@ -107,6 +110,7 @@ impl Load<'_> {
             "guarantee": receipt.guarantee.as_str(),
             "already_loaded": receipt.already_loaded,
             "seconds": time.as_millis() as f64 / 1000.0,
+            "columns": receipt.columns.iter().map(plan::column_json).collect::<Vec<_>>(),
             "notes": self.read.notes(),
             "warnings": receipt.warnings,
         })

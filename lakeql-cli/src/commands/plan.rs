@@ -41,14 +41,7 @@ pub fn json(plan: &Plan, mode: &LoadStrategy, location: &str) -> Value {
 }
 
 fn table_json(table: &TablePlan) -> Value {
-    let columns = table.columns.iter().map(|plan| {
-        json!({
-            "name": plan.column.name.as_str(),
-            "type": plan.column.ty.to_string(),
-            "input_type": plan.input.as_ref().map(|input| input.ty.to_string()),
-            "change": plan.change.as_str(),
-        })
-    });
+    let columns = table.columns.iter().map(column_json);
     let steps =
         table.steps.iter().map(|step| json!({ "phase": step.phase, "description": step.description, "sql": step.sql }));
     json!({
@@ -57,6 +50,15 @@ fn table_json(table: &TablePlan) -> Value {
         "columns": columns.collect::<Vec<_>>(),
         "partitioning": partitioning(table),
         "steps": steps.collect::<Vec<_>>(),
+    })
+}
+
+pub fn column_json(plan: &ColumnPlan) -> Value {
+    json!({
+        "name": plan.column.name.as_str(),
+        "type": plan.column.ty.to_string(),
+        "input_type": plan.input.as_ref().map(|input| input.ty.to_string()),
+        "change": plan.change.as_str(),
     })
 }
 

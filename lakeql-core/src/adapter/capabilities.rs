@@ -1,5 +1,6 @@
 //! What a catalog is like. The driver reads this before any work.
 
+use super::Evolution;
 use crate::{ColumnType, Ident};
 
 /// What one catalog is like. It will grow, so end its literal with [`..Capabilities::basic(…)`](Self::basic).
@@ -26,6 +27,10 @@ pub struct Capabilities {
     pub partitioning: Partitioning,
     /// How uploaded files can become a table's rows.
     pub files: FileSupport,
+    /// Which changes to a table's columns it declares in place.
+    pub evolution: Evolution,
+    /// Whether its merges honour [`Rows::presence`](super::Rows::presence).
+    pub keeps_missing: bool,
     /// How many statements may insert into one staging table at a time.
     pub parallel_inserts: usize,
 }
@@ -44,6 +49,8 @@ impl Capabilities {
             partitions_clash: true,
             partitioning: Partitioning::None,
             files: FileSupport::None,
+            evolution: Evolution::default(),
+            keeps_missing: false,
             parallel_inserts: 1,
         }
     }

@@ -1,6 +1,6 @@
 //! One change to a table's rows, and what it did.
 
-use super::Rows;
+use super::{Alteration, Rows};
 use crate::model::scratch::load_hash;
 use crate::{Ident, LoadId, PartitionField, TableDefinition, TableInfo};
 
@@ -27,12 +27,25 @@ pub struct Commit {
     /// [`Condition::TooManyPartitions`](crate::Condition::TooManyPartitions), to fill a table that has no public name yet.
     /// Auto-increment values then follow [`ROW_NUMBER`](super::ROW_NUMBER) across all slices.
     pub slice: Option<PartitionSlice>,
+    /// Where the catalog makes it [in commits](super::Evolution::in_commits): the change to [`Self::table`] that the rows need.
+    pub alteration: Alteration,
+    /// If set, the rows include the table's own as of this version, and the commit must follow no later one.
+    pub base: Option<i64>,
 }
 
 impl Commit {
     /// A commit of all these rows, with no load id and no auto-increment column.
     pub fn new(table: TableInfo, rows: Rows, change: Change) -> Self {
-        Self { table, rows, change, auto_increment: None, load: None, slice: None }
+        Self {
+            table,
+            rows,
+            change,
+            auto_increment: None,
+            load: None,
+            slice: None,
+            alteration: Alteration::default(),
+            base: None,
+        }
     }
 }
 
@@ -100,15 +113,28 @@ impl LoadMark {
     pub const PROPERTY_PREFIX: &str = "lakeql.load.";
 
     /// The table property that records this id, in formats that keep ids so. Its value is
-    /// the fingerprint in decimal, and then, after a space, whatever its writer adds.
+    /// the fingerprint in decimal, a number that orders the ids, and the commit's
+    /// [anchor](super::LoadIds::anchor), with spaces between.
     pub fn property(id: &LoadId) -> String {
         format!("{}{}", Self::PROPERTY_PREFIX, load_hash(id))
+    }
+
+    /// The anchor in such a property's value.
+    pub fn anchor_in(value: &str) -> Option<&str> {
+        value.split(' ').nth(2)
     }
 
     /// The fingerprint in such a property's value.
     pub fn fingerprint_in(value: &str) -> Option<i64> {
         value.split(' ').next()?.parse().ok()
     }
+}
+
+/// In a history of rising versions: whether the commit of `version` is an ancestor of the latest. Each of `restores`,
+/// oldest first, is a version that made an earlier one current again, and that one.
+pub fn survives_restores(version: i64, restores: &[(i64, i64)]) -> bool {
+    let step = |ancestor, (at, to): &(i64, i64)| if version < *at && *at <= ancestor { *to } else { ancestor };
+    restores.iter().rev().fold(i64::MAX, step) >= version
 }
 
 /// What a commit did. Each field is set where it applies and the engine tells.

@@ -6,6 +6,7 @@
 mod capabilities;
 mod commit;
 mod data_file;
+mod evolution;
 mod layout;
 mod packer;
 mod serializer;
@@ -16,8 +17,9 @@ mod table_manager;
 mod writer;
 
 pub use self::capabilities::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};
-pub use self::commit::{Change, Commit, Effect, LoadMark, PartitionSlice, WhenMatched};
+pub use self::commit::{Change, Commit, Effect, LoadMark, PartitionSlice, WhenMatched, survives_restores};
 pub use self::data_file::{ColumnStatistics, DataFile, FileStatistics, partition_text};
+pub use self::evolution::{Alteration, Evolution};
 pub use self::layout::{batch_bytes, by_column, expand, expanded_type};
 pub use self::packer::{Packer, Payload, PayloadBody};
 pub use self::serializer::{FileFormat, Serialized, Serializer};

@@ -1,6 +1,6 @@
 //! What the operations of a [`Writer`](super::Writer) take.
 
-use super::{Commit, DataFile, Payload};
+use super::{Alteration, Commit, DataFile, Payload};
 use crate::{Column, ColumnType, Ident, TableDefinition, TableId, TableInfo, TableKind};
 
 /// The staged column that holds each row's position in the input, from 1.
@@ -21,6 +21,8 @@ pub enum Statement {
     FindBadKey(KeyCheck),
     /// [`AddsColumns::add_columns`](super::AddsColumns::add_columns).
     AddColumns(TableId, Vec<Column>),
+    /// [`AddsColumns::alter`](super::AddsColumns::alter).
+    Alter(Box<TableInfo>, Alteration),
     /// [`Renames::create_like`](super::Renames::create_like).
     CreateLike(TableId, Box<TableInfo>),
     /// [`Renames::rename`](super::Renames::rename), from the first name to the second.
@@ -70,12 +72,25 @@ pub struct Rows {
     pub count: Option<u64>,
     /// Which row stands for a key that is repeated. If set, the rows are numbered.
     pub pick: Option<Pick>,
+    /// Where the catalog [keeps missing values](super::Capabilities::keeps_missing): columns that a matched row keeps
+    /// unless a flag is true, each with its flag. The flags are among [`Self::columns`], and are not for the target.
+    pub presence: Vec<(Ident, Ident)>,
 }
 
 impl Rows {
     /// Rows that are neither numbered nor counted.
     pub fn new(origin: Origin, columns: Vec<Column>) -> Self {
-        Self { origin, columns, numbered: false, count: None, pick: None }
+        Self { origin, columns, numbered: false, count: None, pick: None, presence: Vec::new() }
+    }
+
+    /// Whether a column is one of the flags of [`presence`](Self::presence).
+    pub fn is_flag(&self, column: &Ident) -> bool {
+        self.presence.iter().any(|(_, flag)| flag == column)
+    }
+
+    /// The flag that says whether a row has a value for this column, if some rows have none.
+    pub fn flag_of(&self, column: &Ident) -> Option<&Ident> {
+        self.presence.iter().find(|(flagged, _)| flagged == column).map(|(_, flag)| flag)
     }
 
     /// The columns as the origin holds them: with [`ROW_NUMBER`] if the rows are numbered.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::packer::BatchPacker;
-use super::{Capabilities, Commit, Effect, KeyCheck, LoadMark, Packer, Replace, Rows, Statement, View};
-use crate::{Chore, Column, Error, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind};
+use super::{Alteration, Capabilities, Commit, Effect, KeyCheck, LoadMark, Packer, Replace, Rows, Statement, View};
+use crate::{Chore, Column, Error, Ident, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind};
 
 /// One catalog, as a write sees it. It has an ability if the field that holds its trait is set.
 ///
@@ -181,6 +181,16 @@ pub trait Merges: Send + Sync {
 pub trait AddsColumns: Send + Sync {
     /// Adds nullable columns. One that is already there is no error.
     async fn add_columns(&self, table: &TableId, columns: &[Column]) -> Result<()>;
+
+    /// Widens columns and sets the comment, as far as the catalog's [`Evolution`](super::Evolution) says that it can.
+    async fn alter(&self, table: &TableInfo, _alteration: &Alteration) -> Result<()> {
+        Err(Error::unsupported(format!("the columns of {} cannot be changed in place", table.id)))
+    }
+
+    /// Whether a column holds anything but NULL. Asked before an [empty one](super::Evolution::empty_columns) gets a type.
+    async fn has_values(&self, _table: &TableId, _column: &Ident) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 /// Views over external tables.
@@ -207,6 +217,16 @@ pub trait LoadIds: Send + Sync {
     /// Records a load that has landed by a commit that could not. With `false`, it goes into the ledger.
     async fn record(&self, _table: &TableId, _mark: &LoadMark) -> Result<bool> {
         Ok(false)
+    }
+
+    /// A word that names the commit of the statement with this [`Ticket::id`], for the ledger.
+    async fn anchor(&self, _table: &TableId, _ticket_id: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether the table still descends from that commit. It does not once it is rolled back past it, or made anew.
+    async fn stands(&self, _table: &TableId, _anchor: &str) -> Result<bool> {
+        Ok(true)
     }
 }
 

@@ -7,7 +7,7 @@ use arrow::compute::{CastOptions, DatePart, cast_with_options, date_part};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 
-use super::cast::Caster;
+use super::cast::{Caster, Leeway, relabel_array};
 use super::fingerprint::fingerprint;
 use super::keys::DistinctKeys;
 use super::{Fill, Shape, compact};
@@ -56,11 +56,17 @@ impl Conformer {
     pub fn new(shape: &Shape, rules: &Rules<'_>, input: &Schema, load_time: DateTime<Utc>) -> Result<Self> {
         let Shape { sent, fills, .. } = shape;
         let levels = shape.partition_positions();
+        let meant: std::collections::HashMap<_, _> = shape.meant.columns.iter().map(|it| (&it.name, &it.ty)).collect();
         let step = |(at, (column, fill)): (usize, (&Column, &Fill))| {
             let source = match *fill {
                 Fill::Input(from) => {
-                    let caster = Caster::new(input.field(from), column, rules.options.truncate_timestamps)?;
-                    Source::Input(from, Box::new(caster))
+                    let WriteOptions { truncate_timestamps: truncate, time_zone: zone, .. } = *rules.options;
+                    let known =
+                        |leaf: &ColumnType| if *leaf == ColumnType::Null { ColumnType::Text } else { leaf.clone() };
+                    let ty = meant.get(&column.name).map_or_else(|| column.ty.clone(), |ty| ty.map_leaves(&known));
+                    let (meant, leeway) =
+                        (Column::new(column.name.clone(), ty), Leeway { truncate, zone, ..Leeway::default() });
+                    Source::Input(from, Box::new(Caster::with(input.field(from), &meant, leeway)?))
                 }
                 Fill::Null => Source::Null,
                 Fill::LoadTime => Source::LoadTime(load_time.timestamp_millis()),
@@ -100,11 +106,11 @@ impl Conformer {
     pub fn conform(&self, batch: &RecordBatch, first_row: u64) -> Result<(RecordBatch, u64)> {
         let rows = batch.num_rows();
         let mut arrays: Vec<ArrayRef> = Vec::with_capacity(self.schema.fields().len());
-        for step in &self.steps {
+        for (step, field) in self.steps.iter().zip(self.schema.fields()) {
             let array = match &step.source {
                 Source::Input(from, caster) => match step.as_compact(batch.column(*from)) {
                     Some(kept) => kept,
-                    None => caster.cast(batch.column(*from), first_row)?,
+                    None => relabel_array(&caster.cast(batch.column(*from), first_row)?, field.data_type())?,
                 },
                 Source::Null => new_null_array(&step.column.ty.to_arrow(), rows),
                 Source::LoadTime(millis) => load_time(*millis, rows, &step.column.ty)?,

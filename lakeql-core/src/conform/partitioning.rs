@@ -34,6 +34,21 @@ pub(super) fn apply(definition: &mut TableDefinition, spec: &[PartitionField], c
     Ok(())
 }
 
+/// Fails if a table could not be partitioned as it is, once these columns have their new types.
+pub(super) fn check_widened(table: &TableDefinition, widened: &[Column], catalog: &Capabilities) -> Result<()> {
+    let refused = table.partitioning.iter().find_map(|field| {
+        let ty = &widened.iter().find(|column| column.name == field.column)?.ty;
+        Some(format!(
+            "the partition column {} cannot become a {ty}: {}",
+            field.column,
+            refusal(ty, &field.transform, catalog.partitioning)?
+        ))
+    });
+    refused.map_or(Ok(()), |why| {
+        Err(Error::unsupported(why).advise("Keep its type with --type, or partition anew with schema `replace`"))
+    })
+}
+
 /// A spec with the coarser components that each of its components implies: a month is a month of a year.
 pub(super) fn completed(spec: &[PartitionField]) -> Vec<PartitionField> {
     let mut fields = Vec::new();

@@ -1,14 +1,16 @@
 //! A table as a write finds it, before the input is opened.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use lakeql_types::infer::Widening;
 
 use super::refusals::{check_options, check_same_input, empties_table};
+use super::rewrite::Rewriting;
 use super::{Job, Load, Strategy, Target, Task, Terms};
-use crate::adapter::{LoadMark, Origin};
-use crate::conform::{Fill, Matching};
-use crate::{Column, Input, LoadStrategy, Records, Result, SchemaMode, WriteRequest};
+use crate::adapter::{LoadMark, Origin, blocking};
+use crate::conform::{Fill, Matching, remarks};
+use crate::{Column, Expected, Input, LoadStrategy, Missing, Records, Result, SchemaMode, WriteRequest};
 
 pub(super) struct Destination<S: Strategy> {
     pub task: Task,
@@ -63,24 +65,47 @@ impl<S: Strategy> Destination<S> {
 
     /// Opens the input, with the types of the table that it must fit.
     async fn open(all: &[Self], input: Input) -> Result<Opened> {
-        let last = &all[all.len() - 1].task;
         match input {
-            Input::Records(records) => Ok(Opened::Records(records)),
-            Input::Deferred(input) => {
-                let mut fixed = all.iter().rev().filter(|_| last.options.schema != SchemaMode::Replace);
-                let table = fixed.find_map(|destination| destination.terms.existing.as_ref());
-                input.open(table.map_or(&[], |table| &table.definition.columns)).await.map(Opened::Records)
+            Input::Records(records) if records.can_be_reread() => {
+                let expected = Self::expected(all);
+                blocking(move || records.reread(&expected)).await?.map(Opened::Records)
             }
+            Input::Records(records) => Ok(Opened::Records(records)),
+            Input::Deferred(input) => input.open_as(&Self::expected(all)).await.map(Opened::Records),
             Input::Query(sql) => match all {
                 [only] if let Some(job) = only.inside_engine(&sql).await? => Ok(Opened::Query(Box::new(job))),
-                _ => last.target.source.query(&sql).await.map(Opened::Records),
+                _ => all[0].task.target.source.query(&sql).await.map(Opened::Records),
             },
+        }
+    }
+
+    fn expected(all: &[Self]) -> Expected {
+        let Task { target, load, options, .. } = &all[all.len() - 1].task;
+        let mut fixed = all.iter().rev().filter(|_| options.schema != SchemaMode::Replace);
+        let table = fixed.find_map(|destination| destination.terms.existing.as_ref());
+        let widening = match options.schema {
+            _ if matches!(load, LoadStrategy::Delete(_)) => Widening::None,
+            SchemaMode::Evolve if options.allow_rewrite => Widening::Any,
+            SchemaMode::Evolve if target.writer.capabilities.evolution.promotions => Widening::Promotion,
+            _ => Widening::None,
+        };
+        Expected {
+            columns: table.map(|table| remarks::meant(&table.definition).columns).unwrap_or_default(),
+            partition_columns: options
+                .partition_by
+                .iter()
+                .flat_map(|spec| spec.fields())
+                .map(|it| it.column.clone())
+                .collect(),
+            time_zone: options.time_zone,
+            presence: load.updates() && options.missing != Some(Missing::Null),
+            widening,
         }
     }
 
     /// The job for a query whose rows need nothing that only the client can do.
     async fn inside_engine(&self, sql: &str) -> Result<Option<Job>> {
-        if !self.terms.runs_queries || self.task.options.truncate_timestamps {
+        if !self.terms.runs_queries || self.task.options.truncate_timestamps || self.task.options.time_zone.is_some() {
             return Ok(None);
         }
         let result = self.task.target.writer.tables.query_columns(sql).await?;
@@ -94,7 +119,7 @@ impl<S: Strategy> Destination<S> {
         // Refuses the types that no value could cross.
         job.conformer(&schema, chrono::Utc::now())?;
         let source = |fill: &Fill| if let Fill::Input(at) = fill { Some(result[*at].clone()) } else { None };
-        let columns: Option<Vec<_>> = job.shape.fills.iter().map(source).collect();
+        let columns = job.shape.fills.iter().map(source).collect::<Option<Vec<_>>>().filter(|_| !job.shape.rewrites);
         Ok(columns.map(|columns| Job { query: Some(Origin::Query { sql: sql.into(), columns }), ..job }))
     }
 
@@ -112,7 +137,9 @@ impl<S: Strategy> Destination<S> {
             let keeps_columns = options.schema == SchemaMode::Strict || schema.fields().is_empty();
             if let Some(table) = terms.existing.as_ref().filter(|_| keeps_columns) {
                 (options.schema, options.partition_by, options.auto_increment) = (SchemaMode::Strict, None, None);
-                let columns: Vec<_> = table.definition.columns.iter().filter(|c| c.ty.is_writable()).cloned().collect();
+                let columns = Vec::from_iter(
+                    remarks::meant(&table.definition).columns.into_iter().filter(|c| c.ty.is_writable()),
+                );
                 schema = Column::to_arrow_schema(&columns);
             }
             emptied.push(destination);
@@ -124,17 +151,27 @@ impl<S: Strategy> Destination<S> {
         self.job_on(self.terms.clone(), input)
     }
 
-    pub async fn begin(self, strategy: &S, job: Job) -> Result<(Arc<Job>, Box<dyn Load>)> {
-        let job = Arc::new(job);
-        Ok((job.clone(), strategy.begin(job, self.findings).await?))
+    /// The load, which may have become a rewrite, and a rewrite that must land before it.
+    pub async fn begin(self, strategy: &S, job: Job) -> Result<(Arc<Job>, Box<dyn Load>, Option<Rewriting>)> {
+        let rewrites = job.shape.rewrites && job.terms.recorded.is_none();
+        let rewriting = if rewrites { Some(job.rewriting(strategy, self.task.dry_run).await?) } else { None };
+        match rewriting {
+            Some(Rewriting { job: joined, load }) if job.joins_rewrite() => Ok((joined, load, None)),
+            before => {
+                let job = Arc::new(job);
+                Ok((job.clone(), strategy.begin(job, self.findings).await?, before))
+            }
+        }
     }
 
     fn job_on(&self, terms: Terms, input: &[Column]) -> Result<Job> {
-        let Task { target, load, options, .. } = self.task.clone();
+        let Task { target, load, options, .. } = &self.task;
         let types = terms.types.unwrap_or(target.writer.capabilities.types);
         let mut definition = terms.existing.as_ref().map(|table| table.definition.clone());
-        for column in definition.iter_mut().flat_map(|definition| &mut definition.columns).filter(|_| terms.retypes) {
-            column.ty = types.stored_type(&column.ty);
+        if let Some(definition) = definition.as_mut().filter(|_| terms.retypes) {
+            *definition =
+                remarks::stored(&remarks::meant(definition), types, target.writer.capabilities.evolution.comments);
+            definition.columns.iter_mut().for_each(|column| column.ty = types.stored_type(&column.ty));
         }
         let matching = Matching {
             table: &target.id,
@@ -143,12 +180,12 @@ impl<S: Strategy> Destination<S> {
             capabilities: &target.writer.capabilities,
             types,
             adds_columns: target.writer.columns.is_some(),
-            load: &load,
-            options: &options,
+            load,
+            options,
             history: self.history,
             all_columns: terms.whole_rows,
         };
         let shape = matching.shape()?;
-        Ok(Job { target, load, options, terms, query: None, is_empty: false, shape, added_early: Mutex::default() })
+        Ok(Job::new(self.task.clone(), terms, shape))
     }
 }

@@ -5,31 +5,36 @@ use super::verify::is_counted;
 use super::{Job, Strategy, unchanged};
 use crate::adapter::{Origin, Rows, Statement};
 use crate::conform::Fill;
-use crate::{Column, ColumnChange, ColumnPlan, Plan, Result, Step, TablePlan, WriteRequest};
+use crate::{Column, ColumnChange, ColumnPlan, Guarantee, Plan, Result, Step, TablePlan, WriteRequest};
 
 pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Result<Plan> {
     let (destinations, opened) = Destination::all(strategy, request, true).await.map_err(unchanged)?;
-    let guarantee = destinations.iter().map(|destination| destination.terms.guarantee).max().unwrap_or_default();
-    let (input, jobs) = match opened {
-        Opened::Query(job) => (Vec::new(), vec![*job]),
+    let jobs = match opened {
+        Opened::Query(job) => vec![*job],
         Opened::Records(records) => {
             let input = Column::from_arrow_schema(records.schema())?;
             let jobs = destinations.iter().map(|destination| destination.job(&input)).collect::<Result<Vec<_>>>()?;
             jobs.iter().try_for_each(|job| job.conformer(records.schema(), chrono::Utc::now()).map(drop))?;
-            (input, jobs)
+            jobs
         }
     };
-    let mut tables = Vec::new();
+    let (mut tables, mut guarantee) = (Vec::new(), Guarantee::default());
     for (destination, job) in destinations.into_iter().zip(jobs) {
-        let (job, load) = destination.begin(strategy, job).await?;
+        let (job, load, before) = destination.begin(strategy, job).await?;
+        guarantee = guarantee.max(job.terms.guarantee);
         let mut steps = Steps { job: &job, phase: "stage", steps: Vec::new() };
+        if before.is_some() {
+            steps.say("read all the table's rows, and commit them with the wider columns just before this load");
+        } else if job.keeps_old_rows() {
+            steps.say("read all the table's rows, to write them with the wider columns beside the new ones");
+        }
         load.plan(&mut steps).await?;
         steps.phase = "clean up";
         steps.say("remove this write's staging, and what earlier writes left or superseded");
         tables.push(TablePlan {
             table: job.target.id.clone(),
             exists: job.existing().is_some(),
-            columns: columns(&job, &input),
+            columns: columns(&job),
             partitioning: job.shape.definition.partitioning.clone(),
             steps: steps.steps,
         });
@@ -37,13 +42,21 @@ pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Re
     Ok(Plan { strategy: S::NAME.into(), guarantee, tables })
 }
 
-fn columns(job: &Job, input: &[Column]) -> Vec<ColumnPlan> {
+/// The columns that an existing table gains or widens.
+pub(super) fn changed_columns(job: &Job) -> Vec<ColumnPlan> {
+    if job.shape.added.is_empty() && job.shape.widened.is_empty() {
+        return Vec::new();
+    }
+    columns(job).into_iter().filter(|plan| matches!(plan.change, ColumnChange::Added | ColumnChange::Widened)).collect()
+}
+
+fn columns(job: &Job) -> Vec<ColumnPlan> {
     let shape = &job.shape;
     let source = |column: &Column| {
         let sent = shape.sent.iter().position(|sent| sent.name == column.name)?;
         match (&job.query, shape.fills[sent]) {
             (Some(Origin::Query { columns, .. }), _) => Some(columns[sent].clone()),
-            (_, Fill::Input(at)) => Some(input[at].clone()),
+            (_, Fill::Input(at)) => Some(shape.input[at].clone()),
             _ => None,
         }
     };
@@ -52,6 +65,7 @@ fn columns(job: &Job, input: &[Column]) -> Vec<ColumnPlan> {
         let change = match old.and_then(|old| old.column(&column.name)) {
             None => ColumnChange::Added,
             Some(old) if old.ty == column.ty => ColumnChange::Kept,
+            Some(_) if shape.widened.contains(column) => ColumnChange::Widened,
             Some(_) => ColumnChange::Retyped,
         };
         ColumnPlan { column: column.clone(), input: source(column), change }
@@ -85,6 +99,26 @@ impl Steps<'_> {
     pub async fn send(&mut self, description: impl Into<String>, statement: Statement) -> Result<()> {
         let sql = self.job.target.writer.tables.explain(&statement).await?;
         self.show(description, sql);
+        Ok(())
+    }
+
+    /// The steps of [`Job::alter`], if the table needs any.
+    pub async fn alter(&mut self) -> Result<()> {
+        let job = self.job;
+        let Some(table) = job.existing().filter(|_| !job.shape.rewrites) else { return Ok(()) };
+        let (mut rest, holder) =
+            (job.alteration(Some(table))?, table.external.as_ref().map_or(&table.id, |it| &it.table));
+        if !rest.added.is_empty() {
+            self.send("add the new columns", Statement::AddColumns(holder.clone(), std::mem::take(&mut rest.added)))
+                .await?;
+        }
+        if !rest.is_empty() && *holder == table.id {
+            self.send(
+                "declare the wider columns, and which have no type yet",
+                Statement::Alter(Box::new(table.clone()), rest),
+            )
+            .await?;
+        }
         Ok(())
     }
 

@@ -6,7 +6,8 @@ use arrow::datatypes::Schema;
 use chrono::{DateTime, Utc};
 use twox_hash::XxHash3_64;
 
-use super::{Target, Terms};
+use super::rewrite::Rewrite;
+use super::{Target, Task, Terms};
 use crate::adapter::{Change, Commit, KeyCheck, LoadMark, Origin, Pick, Rows, WhenMatched, staged_columns};
 use crate::conform::{Conformer, Rules, Shape};
 use crate::{Column, Ident, LoadStrategy, Result, SchemaMode, TableDefinition, TableId, TableInfo, WriteOptions};
@@ -26,11 +27,27 @@ pub struct Job {
     /// Whether the input has no rows, so that this full load empties the table.
     pub is_empty: bool,
     pub(crate) shape: Shape,
-    /// The columns that the table has gained ahead of the commit.
-    pub(super) added_early: Mutex<Vec<Ident>>,
+    /// Set if it is a full load only so that the table gets wider columns.
+    pub(super) rewrite: Option<Rewrite>,
+    /// The columns that were added or widened ahead of the commit.
+    pub(super) changed_early: Mutex<Vec<Ident>>,
 }
 
 impl Job {
+    pub(super) fn new(Task { target, load, options, .. }: Task, terms: Terms, shape: Shape) -> Self {
+        Self {
+            target,
+            load,
+            options,
+            terms,
+            shape,
+            query: None,
+            is_empty: false,
+            rewrite: None,
+            changed_early: Mutex::default(),
+        }
+    }
+
     /// The table when the write began.
     pub fn existing(&self) -> Option<&TableInfo> {
         self.terms.existing.as_ref()
@@ -58,7 +75,8 @@ impl Job {
 
     /// The staged rows, so many if that is known, as the engine reads them at `origin`.
     pub fn rows(&self, origin: Origin, count: Option<u64>) -> Rows {
-        Rows { origin, columns: self.shape.sent.clone(), numbered: self.is_numbered(), count, pick: self.pick() }
+        let (columns, presence) = (self.shape.sent.clone(), self.shape.presence.clone());
+        Rows { origin, columns, numbered: self.is_numbered(), count, pick: self.pick(), presence }
     }
 
     /// The commit that creates a table of this name with the rows.
@@ -87,12 +105,16 @@ impl Job {
     }
 
     pub(crate) fn commit(&self, table: TableInfo, rows: &Rows, change: Change) -> Commit {
-        Commit { auto_increment: self.auto_increment().cloned(), ..Commit::new(table, rows.clone(), change) }
+        let base = self.rewrite.as_ref().and_then(|rewrite| rewrite.base);
+        Commit { auto_increment: self.auto_increment().cloned(), base, ..Commit::new(table, rows.clone(), change) }
     }
 
     /// Warns if a full load leaves columns that the table keeps without any value.
     pub(super) fn warn_of_emptied_columns(&self) {
-        let Some(table) = self.existing().filter(|_| self.is_full_load() && !self.is_empty) else { return };
+        let Some(table) = self.existing().filter(|_| self.is_full_load() && !self.is_empty && !self.keeps_old_rows())
+        else {
+            return;
+        };
         let (filled, kept) = (self.shape.filled(), self.shape.definition.columns.iter().map(|column| &column.name));
         let emptied = kept.filter(|name| !filled.contains(name) && Some(*name) != self.auto_increment());
         let names = Vec::from_iter(emptied.map(Ident::to_string)).join(", ");
@@ -151,8 +173,16 @@ impl Job {
 
     /// The proof of this load, given the hash of its input.
     pub(super) fn mark(&self, input_hash: u64) -> Option<LoadMark> {
-        let hash = XxHash3_64::oneshot_with_seed(input_hash, self.load.name().as_bytes());
+        let load = self.rewrite.as_ref().map_or(&self.load, |rewrite| &rewrite.load);
+        let hash = XxHash3_64::oneshot_with_seed(input_hash, load.name().as_bytes());
         self.options.load_id.clone().map(|id| LoadMark { id, fingerprint: (hash >> 1) as i64 })
+    }
+
+    /// Whether the commit compares or keeps the table's values of a column.
+    pub(crate) fn reads(&self, name: &Ident) -> bool {
+        self.keys().contains(name)
+            || self.version().as_ref() == Some(name)
+            || self.shape.presence.iter().any(|(it, _)| it == name)
     }
 
     /// Whether a key may stand more than once in the input.

@@ -14,8 +14,12 @@ pub(super) fn check_options(load: &LoadStrategy, options: &WriteOptions) -> Resu
         "was given one key column twice"
     } else if options.keep_last && keys.is_none() {
         "has no key, so `keep_last` does not apply"
-    } else if options.version_column.is_some() && !matches!(load, Load::Upsert(_) | Load::Update(_)) {
+    } else if options.version_column.is_some() && !load.updates() {
         "updates no row, so `version_column` does not apply; it is for upsert and update"
+    } else if options.missing.is_some() && keys.is_none() {
+        "has no key, so `missing` does not apply; a value that a row lacks is NULL"
+    } else if options.allow_rewrite && options.schema == SchemaMode::Strict {
+        "widens no column under schema `strict`, so `allow_rewrite` does not apply; it is for schema `evolve`"
     } else if options.schema == SchemaMode::Replace && !matches!(load, Load::FullLoad | Load::FullLoadAppend) {
         "keeps rows, so schema `replace` does not apply; use schema `evolve` or a full load"
     } else {

@@ -1,18 +1,15 @@
 //! One write, from top to bottom: look, conform, stage, verify, commit, finish.
 
-use std::sync::Arc;
-
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tracing::{Instrument, info_span};
-use twox_hash::XxHash3_64;
 
 use super::destination::{Destination, Opened};
-use super::refusals::{check_same_input, empties_table};
-use super::verify::{check_count, verify};
-use super::{Fate, Job, Landing, Load, Staged, Strategy, clash_delays, unchanged};
-use crate::adapter::{LoadMark, Origin};
-use crate::conform::{Feed, Tally, first_rows, share};
+use super::explain::changed_columns;
+use super::part::Part;
+use super::{Fate, Job, Landing, Strategy, unchanged};
+use crate::adapter::Effect;
+use crate::conform::{Feed, first_rows, share};
 use crate::model::task::{cancelled, joined, until_cancelled};
 use crate::{Column, Condition, Error, ErrorKind, Input, Outcome, Receipt, Result, WriteRequest};
 
@@ -50,28 +47,11 @@ async fn run(strategy: &impl Strategy, request: WriteRequest) -> Result<Receipt>
         Ok(()) => commit_in_order(&mut parts, &mut receipt).await,
         Err(error) => Err(unchanged(error)),
     };
-    for Part { job, load, fate, .. } in parts {
-        // A commit that was never tried never can land.
-        let fate = fate.unwrap_or_else(|| Fate::Fenced(result.clone().err().unwrap_or_else(cancelled)));
-        if !matches!(fate, Fate::InDoubt(_))
-            && let Err(error) = load.finish(&fate).instrument(info_span!("clean_up")).await
-        {
-            job.target.warn(format!("clean-up is left for the next write or `maintain`: {error}"));
-        }
-        receipt.warnings.append(&mut job.target.journal().warnings);
+    let cause = result.clone().err().unwrap_or_else(cancelled);
+    for part in parts {
+        receipt.warnings.extend(part.finish(&cause).await);
     }
     result.map(|()| receipt)
-}
-
-/// One table's share of a write.
-struct Part {
-    job: Arc<Job>,
-    load: Box<dyn Load>,
-    /// None for a query that runs inside the engine.
-    feed: Option<Feed>,
-    staged: Staged,
-    mark: Option<LoadMark>,
-    fate: Option<Fate>,
 }
 
 /// Looks at the tables, opens the input and matches the two. A table that needs no change gets no part.
@@ -83,7 +63,7 @@ async fn begin(strategy: &impl Strategy, request: WriteRequest) -> Result<(Recei
         guarantee: destinations.iter().map(|destination| destination.terms.guarantee).max().unwrap_or_default(),
         ..Receipt::default()
     };
-    let part = |(job, load), feed| Part { job, load, feed, staged: Staged::default(), mark: None, fate: None };
+    let part = |(job, load, before), feed| Part::new(job, load, feed, before);
     let records = match opened {
         Opened::Query(job) => {
             return Ok((receipt, vec![part(destinations.remove(0).begin(strategy, *job).await?, None)]));
@@ -103,8 +83,9 @@ async fn begin(strategy: &impl Strategy, request: WriteRequest) -> Result<(Recei
     let shares = share(batches.unwrap_or_else(|| stream::empty().boxed()), destinations.len());
     for (batches, destination) in shares.into_iter().zip(destinations) {
         let job = Job { is_empty, ..destination.job(&columns)? };
-        let feed = Feed::new(batches, job.conformer(&schema, load_time)?, options.cancel.clone());
-        parts.push(part(destination.begin(strategy, job).await?, Some(feed)));
+        let begun = destination.begin(strategy, job).await?;
+        let feed = Feed::new(batches, begun.0.conformer(&schema, load_time)?, options.cancel.clone());
+        parts.push(part(begun, Some(feed)));
     }
     Ok((receipt, parts))
 }
@@ -144,9 +125,12 @@ async fn commit_in_order(parts: &mut [Part], receipt: &mut Receipt) -> Result<()
         receipt.bytes += part.staged.bytes;
         receipt.files += part.staged.files;
         if let Some(Landing { effect, guarantee, .. }) = landing {
+            // The rows that a rewrite carries over are neither new nor gone.
+            let effect = if part.job.keeps_old_rows() { Effect::default() } else { *effect };
             receipt.inserted = effect.inserted.or(part.job.load.keys().is_none().then_some(receipt.rows));
             (receipt.updated, receipt.deleted) = (effect.updated, effect.deleted);
-            receipt.guarantee = receipt.guarantee.max(*guarantee);
+            receipt.guarantee = receipt.guarantee.max(*guarantee).max(part.job.terms.guarantee);
+            receipt.columns = changed_columns(&part.job);
             receipt.already_loaded = false;
             part.job.warn_of_emptied_columns();
             committed = Some(part.job.target.id.clone());
@@ -173,76 +157,5 @@ fn landing<'a>(job: &Job, fate: &'a Fate) -> Result<Option<&'a Landing>> {
             ),
         }),
     };
-    Err(job.mention_added(error))
-}
-
-impl Part {
-    /// Stages and verifies the rows or, if the table has the load already, checks that they are the same.
-    async fn stage(&mut self) -> Result<()> {
-        // Dropped on failure, so that the other table stops waiting for this one to take its share.
-        let (job, feed) = (self.job.clone(), self.feed.take());
-        let recorded = match job.terms.recorded {
-            Some(fingerprint) => fingerprint,
-            None => match self.stage_and_verify(feed.as_ref()).await {
-                Err(error) if error.kind() != ErrorKind::Cancelled => {
-                    self.load.recorded().await.ok().flatten().ok_or(error)?
-                }
-                result => return result,
-            },
-        };
-        let tally = tally(&job, feed.as_ref()).await?;
-        check_same_input(&job.target.id, job.mark(tally.hash).as_ref(), recorded)?;
-        (self.staged.rows, self.fate) = (Some(tally.rows), Some(Fate::AlreadyLoaded(recorded)));
-        Ok(())
-    }
-
-    async fn stage_and_verify(&mut self, feed: Option<&Feed>) -> Result<()> {
-        // An empty stream could pass for a query that has no rows.
-        let inside_engine = || stream::iter([Err(Error::unsupported("a query's rows stay inside the engine"))]).boxed();
-        let (job, rows) = (&self.job, feed.map_or_else(inside_engine, Feed::batches));
-        let staged = self.load.stage(rows).instrument(info_span!("stage", table = %job.target.id)).await?;
-        let tally = tally(job, feed).await?;
-        if feed.is_some() {
-            check_count("were staged", staged.rows.unwrap_or_default(), tally.rows)?;
-        }
-        let keys_are_distinct = feed.is_some_and(|feed| tally.rows == 1 || feed.conformer.keys_are_distinct());
-        verify(job, &staged, keys_are_distinct).instrument(info_span!("verify")).await?;
-        (self.staged, self.mark) = (staged, job.mark(tally.hash));
-        Ok(())
-    }
-
-    fn has_rows_to_commit(&self) -> Result<bool> {
-        let Job { target, load, options, .. } = &*self.job;
-        Ok(self.staged.rows != Some(0) || empties_table(&target.id, load, options)?)
-    }
-
-    /// Commits, and again while other writers get in the way.
-    async fn commit(&mut self) -> Fate {
-        let target = &self.job.target;
-        let mut delays = clash_delays();
-        while !target.cancel.is_cancelled() {
-            match (self.load.commit(self.mark.as_ref()).await, delays.next()) {
-                (Fate::Clashed(error), Some(delay)) => {
-                    tracing::info!(%error, "another writer got in the way; trying again");
-                    target.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;
-                }
-                (Fate::Clashed(error), None) => return Fate::Fenced(error),
-                (Fate::AlreadyLoaded(recorded), _) => {
-                    let same = check_same_input(&target.id, self.mark.as_ref(), recorded);
-                    return same.map_or_else(Fate::Fenced, |()| Fate::AlreadyLoaded(recorded));
-                }
-                (fate, _) => return fate,
-            }
-        }
-        Fate::Fenced(cancelled())
-    }
-}
-
-/// Reads what is left of the input, and tallies it. A query is known by its text.
-async fn tally(job: &Job, feed: Option<&Feed>) -> Result<Tally> {
-    match (feed, &job.query) {
-        (Some(feed), _) => feed.finish().await,
-        (None, Some(Origin::Query { sql, .. })) => Ok(Tally { rows: 0, hash: XxHash3_64::oneshot(sql.as_bytes()) }),
-        (None, _) => Ok(Tally::default()),
-    }
+    Err(job.mention_changed(error))
 }

@@ -55,6 +55,8 @@ pub struct Receipt {
     pub guarantee: Guarantee,
     /// Whether this load id had been committed before, so that nothing changed now.
     pub already_loaded: bool,
+    /// The columns that an existing table gained, and those that were widened.
+    pub columns: Vec<ColumnPlan>,
     /// Things worth telling a person, such as clean-up that is left for the next write.
     pub warnings: Vec<String>,
 }
@@ -88,7 +90,7 @@ pub struct TablePlan {
 }
 
 /// What a write would do to one column.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnPlan {
     /// The column as the table holds it.
@@ -107,6 +109,8 @@ pub enum ColumnChange {
     Kept,
     /// The table gains it.
     Added,
+    /// It gets a type that holds its values and more, or more fields, or its first type.
+    Widened,
     /// The table has it with another type.
     Retyped,
     /// The table loses it.
@@ -119,6 +123,7 @@ impl ColumnChange {
         match self {
             Self::Kept => "kept",
             Self::Added => "added",
+            Self::Widened => "widened",
             Self::Retyped => "retyped",
             Self::Removed => "removed",
         }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
+use crate::text::TimeZone;
 use crate::{Error, Ident, Input, LoadId, PartitionSpec, Properties, Result, TableName};
 
 /// What a write does with its rows. There is no default.
@@ -82,6 +83,11 @@ impl LoadStrategy {
         }
     }
 
+    /// Whether it gives new values to rows that the table has.
+    pub(crate) fn updates(&self) -> bool {
+        matches!(self, Self::Upsert(_) | Self::Update(_))
+    }
+
     /// The key columns of a keyed strategy.
     pub fn keys(&self) -> Option<&[Ident]> {
         match self {
@@ -108,10 +114,19 @@ pub enum SchemaMode {
     /// An unknown column is an error.
     #[default]
     Strict,
-    /// Unknown columns are added to the table.
+    /// Unknown columns and fields are added to the table, and narrow ones widened.
     Evolve,
     /// A full load gives the table the input's columns.
     Replace,
+}
+
+/// What it means, in an upsert or an update, that a row lacks a column which other rows have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Missing {
+    /// The table's row keeps its value.
+    Keep,
+    /// It becomes NULL.
+    Null,
 }
 
 /// The options of one write. [`Write`](crate::Write) sets and explains them.
@@ -124,6 +139,12 @@ pub struct WriteOptions {
     pub partition_by: Option<PartitionSpec>,
     /// What happens to unknown columns.
     pub schema: SchemaMode,
+    /// Whether a widening that the catalog cannot declare may rewrite the table.
+    pub allow_rewrite: bool,
+    /// What a column means that only some rows have.
+    pub missing: Option<Missing>,
+    /// The zone of wall-clock times that meet instants.
+    pub time_zone: Option<TimeZone>,
     /// Whether the last row of a repeated key wins.
     pub keep_last: bool,
     /// The column that says which of two rows is newer.

@@ -123,8 +123,8 @@ impl Guard {
         if target.cancel.is_cancelled() {
             return Err(cancelled().into());
         }
-        let fresh =
-            self.attempts == 0 && self.held.is_none() && !job.is_full_load() && target.run.age(target.now()) < FRESH;
+        let is_first = self.attempts == 0 && self.held.is_none() && !job.shape.rewrites;
+        let fresh = is_first && !job.is_full_load() && target.run.age(target.now()) < FRESH;
         let current = if fresh { job.existing().cloned() } else { target.describe().await? };
         if self.held.is_none() && self.needs_claim(current.as_ref()) {
             self.takes_claim = true;

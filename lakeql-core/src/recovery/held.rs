@@ -92,6 +92,9 @@ impl Held {
         let (target, run) = (&recovery.target, &note.scratch.run);
         let Some(intent) = Intent::read(target, note).await? else { return Ok(()) };
         let mut ledger = Ledger::read(target, &target.survey().await?).await?;
+        if let Some(mark) = &intent.load {
+            ledger.forget_if_undone(target, &mark.id).await?;
+        }
         let is_recorded = match &intent.load {
             Some(mark) => ledger.has(&mark.id) || target.writer.recorded_load(&target.id, &mark.id).await?.is_some(),
             None => false,

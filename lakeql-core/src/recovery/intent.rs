@@ -86,8 +86,14 @@ impl Intent {
         let (target, Ending { note, run, verdict, aside }) = (&recovery.target, ending);
         match (self.load.as_ref().filter(|mark| !ledger.has(&mark.id)), verdict, &target.writer.load_ids) {
             (Some(mark), Verdict::Landed, Some(ids)) if ids.record(&target.id, mark).await? => {}
-            (Some(mark), Verdict::Landed, _) => ledger.record(target, &mark.id, Some(mark.fingerprint)).await?,
-            (Some(mark), Verdict::Untold, _) if !self.repeatable => ledger.record(target, &mark.id, None).await?,
+            (Some(mark), Verdict::Landed, ids) => {
+                let anchor = match (ids, &self.proof) {
+                    (Some(ids), Proof::Ticket(ticket)) => ids.anchor(&target.id, ticket).await?,
+                    _ => None,
+                };
+                ledger.record(target, &mark.id, Some(mark.fingerprint), anchor).await?
+            }
+            (Some(mark), Verdict::Untold, _) if !self.repeatable => ledger.record(target, &mark.id, None, None).await?,
             _ => {}
         }
         if let (Some(kind), Verdict::Landed) = (aside, verdict) {

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
+use lakeql_core::adapter::survives_restores;
 use lakeql_core::{AsOf, Error, Result, Version};
 use object_store::ObjectMeta;
 use serde::Deserialize;
@@ -15,6 +16,10 @@ pub(crate) struct Entry {
     /// The paths of the files that it added, and of those that it removed.
     pub added: Vec<String>,
     pub removed: Vec<String>,
+    /// The applications whose transactions it recorded.
+    applications: Vec<String>,
+    /// What it made current again, if it is a restore.
+    restored: Option<AsOf>,
 }
 
 #[derive(Deserialize)]
@@ -23,6 +28,7 @@ struct Action {
     commit_info: Option<CommitInfo>,
     add: Option<File>,
     remove: Option<File>,
+    txn: Option<Application>,
 }
 
 #[derive(Deserialize)]
@@ -31,6 +37,29 @@ struct CommitInfo {
     in_commit_timestamp: Option<i64>,
     timestamp: Option<i64>,
     operation: Option<String>,
+    #[serde(default)]
+    operation_parameters: serde_json::Value,
+}
+
+impl CommitInfo {
+    /// delta-rs gives a version or milliseconds, and Spark a version or a time, each as a number or as text.
+    fn restored(&self) -> Option<AsOf> {
+        let parameters = Some(&self.operation_parameters).filter(|_| self.operation.as_deref() == Some("RESTORE"))?;
+        let number = |name: &str| parameters[name].as_i64().or_else(|| parameters[name].as_str()?.parse().ok());
+        let spelled = || lakeql_core::text::timestamp(parameters["timestamp"].as_str()?.as_bytes()).ok()?.micros().ok();
+        let time = || {
+            DateTime::from_timestamp_micros(
+                number("datetime").map(|millis| millis.saturating_mul(1000)).or_else(spelled)?,
+            )
+        };
+        number("version").map(AsOf::Version).or_else(|| time().map(AsOf::Time))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Application {
+    app_id: String,
 }
 
 #[derive(Deserialize)]
@@ -40,13 +69,22 @@ struct File {
 
 impl Entry {
     pub(super) fn parse(bytes: &[u8], object: &ObjectMeta) -> serde_json::Result<Self> {
-        let mut entry =
-            Self { time: object.last_modified, operation: "UNKNOWN".into(), added: Vec::new(), removed: Vec::new() };
+        let (added, removed, applications) = Default::default();
+        let mut entry = Self {
+            time: object.last_modified,
+            operation: "UNKNOWN".into(),
+            added,
+            removed,
+            applications,
+            restored: None,
+        };
         for action in serde_json::Deserializer::from_slice(bytes).into_iter::<Action>() {
             let action = action?;
             entry.added.extend(action.add.map(|add| add.path));
             entry.removed.extend(action.remove.map(|remove| remove.path));
+            entry.applications.extend(action.txn.map(|txn| txn.app_id));
             if let Some(info) = action.commit_info {
+                entry.restored = info.restored();
                 // Unlike the file's time, the writer's survives a copy of the table.
                 let time = info.in_commit_timestamp.or(info.timestamp).and_then(DateTime::from_timestamp_millis);
                 entry.time = time.unwrap_or(entry.time);
@@ -69,6 +107,20 @@ impl Log {
         let mut entries: Vec<_> = entries?.into_iter().flatten().collect();
         let dropped = entries.iter().rposition(|(_, entry)| entry.operation == dropping::OPERATION);
         Ok(entries.split_off(dropped.map_or(0, |at| at + 1)))
+    }
+
+    /// Whether the table was restored to before an application's last transaction, which a restore leaves on record.
+    pub(super) async fn has_undone(&self, application: &str) -> Result<bool> {
+        let entries = self.read_entries().await?;
+        let last_where =
+            |test: &dyn Fn(&Entry) -> bool| entries.iter().rfind(|(_, entry)| test(entry)).map(|(at, _)| *at as i64);
+        let restore = |(at, entry): &(u64, Entry)| match entry.restored? {
+            AsOf::Version(version) => Some((*at as i64, version)),
+            AsOf::Time(time) => Some((*at as i64, last_where(&|entry| entry.time <= time)?)),
+        };
+        let restores = Vec::from_iter(entries.iter().filter_map(restore));
+        let version = last_where(&|entry| entry.applications.iter().any(|recorded| recorded == application));
+        Ok(version.is_some_and(|version| !survives_restores(version, &restores)))
     }
 
     pub async fn history(&self) -> Result<Vec<Version>> {

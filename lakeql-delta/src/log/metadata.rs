@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use deltalake::kernel::Snapshot;
+use lakeql_core::adapter::Alteration;
 use lakeql_core::{
     Column, ColumnType, Error, Ident, PartitionField, PropertyValue, Result, TableDefinition, Transform,
 };
@@ -73,23 +74,42 @@ impl Metadata {
         let mut changed = self.clone();
         changed.schema = json!({ "type": "struct", "fields": [] });
         changed.action["partitionColumns"] = partition_columns(definition)?.into();
-        if let Some(comment) = &definition.comment {
-            changed.action["description"] = comment.as_str().into();
-        }
+        changed.set_comment(definition.comment.as_deref());
         for (name, value) in &definition.properties {
             changed.properties.insert(name.clone(), property(name, value)?);
         }
         changed.with_columns(&definition.columns)
     }
 
-    /// The same table with more columns.
-    pub fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
-        let added = columns.iter().map(schema::write_field).collect::<Result<Vec<_>>>()?;
-        self.schema["fields"] = [schema::fields(&self.schema), &added].concat().into();
+    /// The same table with more columns and fields. One that it has is no error.
+    pub fn altered(&self, alteration: &Alteration) -> Result<Self> {
+        let (mut changed, known) = (self.clone(), self.definition());
+        let added = alteration.added.iter().filter(|column| known.column(&column.name).is_none());
+        let columns = Vec::from_iter(
+            added.map(|column| Column { nullable: true, ..column.clone() }).chain(alteration.widened.clone()),
+        );
+        schema::add_fields(&mut changed.schema, &ColumnType::Struct(columns.clone()))?;
+        changed.require_types(&columns);
+        alteration.comment.iter().for_each(|comment| changed.set_comment(comment.as_deref()));
+        Ok(changed)
+    }
+
+    fn set_comment(&mut self, comment: Option<&str>) {
+        if comment.is_some() || self.action["description"].is_string() {
+            self.action["description"] = comment.into();
+        }
+    }
+
+    fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
+        self.schema["fields"] = columns.iter().map(schema::write_field).collect::<Result<Vec<_>>>()?.into();
+        self.require_types(columns);
+        Ok(self)
+    }
+
+    fn require_types(&mut self, columns: &[Column]) {
         if columns.iter().any(|column| column.ty.contains(&|ty| matches!(ty, ColumnType::Timestamp(_)))) {
             self.require(WALL_CLOCK_FEATURE);
         }
-        Ok(self)
     }
 
     fn require(&mut self, feature: &str) {

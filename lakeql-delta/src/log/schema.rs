@@ -84,6 +84,24 @@ fn write_type(ty: &ColumnType) -> Result<Value> {
     })
 }
 
+/// Adds to a type the fields of `wider` that it lacks, at every depth. What else its fields declare stays.
+pub(super) fn add_fields(ty: &mut Value, wider: &ColumnType) -> Result<()> {
+    match (read_type(ty), wider) {
+        (ColumnType::List(_), ColumnType::List(item)) => add_fields(&mut ty["elementType"], item),
+        (ColumnType::Map(..), ColumnType::Map(_, value)) => add_fields(&mut ty["valueType"], value),
+        (ColumnType::Struct(known), ColumnType::Struct(wanted)) => wanted.iter().try_for_each(|field| {
+            match known.iter().position(|known| known.name == field.name) {
+                Some(at) if known[at].ty == field.ty => {}
+                Some(at) => add_fields(&mut ty["fields"][at]["type"], &field.ty)?,
+                None => ty["fields"] = [fields(ty), &[write_field(field)?]].concat().into(),
+            }
+            Ok(())
+        }),
+        (own, _) if own == *wider => Ok(()),
+        (own, _) => Err(Error::unsupported(format!("Delta cannot declare a {own} to be a {wider}"))),
+    }
+}
+
 /// A rule on this field, or inside it, that lakeql does not check when it writes.
 pub(super) fn unchecked_rule(field: &Value) -> Option<&'static str> {
     let mut keys = field["metadata"].as_object().into_iter().flat_map(|metadata| metadata.keys());

@@ -76,7 +76,8 @@ impl Table {
             let snapshot = EagerSnapshot::try_new(reader, Some(self.version())).await?;
             snapshot.transaction_version(reader, application_id(id)).await
         };
-        recorded.await.map_err(|error| self.log.unreadable(error))
+        let recorded = recorded.await.map_err(|error| self.log.unreadable(error))?;
+        Ok(if recorded.is_some() && self.log.has_undone(&application_id(id)).await? { None } else { recorded })
     }
 }
 

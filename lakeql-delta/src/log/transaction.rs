@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use chrono::Utc;
 use deltalake::kernel::{self, Action, CommitInfo, IsolationLevel};
-use lakeql_core::adapter::LoadMark;
+use lakeql_core::adapter::{Alteration, LoadMark};
 use lakeql_core::{Column, Condition, Error, ErrorKind, Outcome, Result};
 use object_store::{ObjectStore, PutMode};
 use serde_json::json;
@@ -228,16 +228,20 @@ impl Log {
     }
 
     pub async fn add_columns(&self, columns: &[Column]) -> Result<()> {
+        let mut alteration = Alteration::default();
+        alteration.added = columns.to_vec();
+        self.alter(&alteration).await
+    }
+
+    pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
         let mut backoff = Backoff::default();
         loop {
             let table = self.existing().await?;
             table.check_writable()?;
-            let missing = columns.iter().filter(|column| table.definition.column(&column.name).is_none());
-            let missing: Vec<_> = missing.map(|column| Column { nullable: true, ..column.clone() }).collect();
-            if missing.is_empty() {
+            let metadata = Some(table.metadata.altered(alteration)?).filter(|metadata| *metadata != table.metadata);
+            if metadata.is_none() {
                 return Ok(());
             }
-            let metadata = Some(table.metadata.clone().with_columns(&missing)?);
             let change = Transaction { metadata, ..Transaction::new("ADD COLUMNS", Vec::new(), Removal::Nothing) };
             match change.commit(&table).await {
                 Err(error) => backoff.wait(error).await?,

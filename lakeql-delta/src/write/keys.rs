@@ -57,7 +57,13 @@ pub(super) async fn merge(
         WhenMatched::Update { version } => {
             let version = spelled(version.as_slice(), &commit.rows)?;
             let newer = each(&version, "", |column| format!("t.{column} IS NULL OR t.{column} < s.{column}"));
-            let values = table.columns().iter().map(|column| incoming(&column.name)).collect();
+            let updated = |name: &Ident| match (incoming(name)?, commit.rows.flag_of(name)) {
+                (value, Some(flag)) => {
+                    Some(format!("CASE WHEN s.{} THEN {value} ELSE t.{} END", quoted(flag), quoted(name)))
+                }
+                (value, None) => Some(value),
+            };
+            let values = target.definition.columns.iter().map(|column| updated(&column.name)).collect();
             merge.matched.push(Clause { condition: Some(newer).filter(|it| !it.is_empty()), values: Some(values) });
         }
         WhenMatched::Delete => merge.matched.push(Clause { condition: None, values: None }),
@@ -79,7 +85,7 @@ pub(super) async fn merge(
     }
     if insert {
         let mut values = Vec::new();
-        for column in table.columns() {
+        for column in &target.definition.columns {
             values.push(match &commit.auto_increment {
                 Some(name) if *name == column.name => Some(next_number(&session, target, name).await?),
                 _ => incoming(&column.name),

@@ -87,14 +87,15 @@ impl Merge {
         let [kept, updated, inserted] = [(); 3].map(|()| Arc::new(AtomicU64::new(0)));
         let before = session.count(TOUCHED, &[]).await?;
         let mut streams = Vec::new();
-        for (query, source, counter) in self.queries(table, session.staged(), [&kept, &updated, &inserted]) {
+        for (query, source, counter) in self.queries(target, table, session.staged(), [&kept, &updated, &inserted]) {
             source.map_or(Ok(()), |source| session.stage(source))?;
             let (rows, counter) = (session.select(&query, &self.parts).await?, Arc::clone(counter));
-            streams.push(assign(rows, table.columns())?.inspect_ok(move |batch| {
+            streams.push(assign(rows, &target.definition.columns)?.inspect_ok(move |batch| {
                 counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
             }));
         }
-        let rows = Records::from_stream(Column::to_arrow_schema(table.columns()), stream::iter(streams).flatten());
+        let rows =
+            Records::from_stream(Column::to_arrow_schema(&target.definition.columns), stream::iter(streams).flatten());
         let written = target.write(rows).await?;
 
         let [kept, updated, inserted] = [kept, updated, inserted].map(|counter| counter.load(Ordering::Relaxed));
@@ -107,7 +108,7 @@ impl Merge {
                 target.log.id
             )));
         }
-        if matched + inserted > 0 || target.load.is_some() {
+        if matched + inserted > 0 || target.has_more_than_rows() {
             target.commit(operation, written, Removal::Rewritten(touched)).await?;
         }
         let (rows, deleted) = (Some(matched + inserted), Some(matched - updated));
@@ -118,6 +119,7 @@ impl Merge {
     /// Where each source row makes rows by itself, a large source is joined a chunk at a time.
     fn queries<T: Copy>(
         &self,
+        target: &Target,
         table: &Table,
         source: Option<&Spool>,
         [kept, updated, inserted]: [T; 3],
@@ -129,7 +131,7 @@ impl Merge {
         };
         let mut queries = Vec::new();
         let mut add = |values: &[Option<String>], rows: String, sources: &[Option<Spool>], label| {
-            let query = self.select(table.columns(), values, &rows);
+            let query = self.select(&target.definition.columns, table.columns().len(), values, &rows);
             queries.extend(sources.iter().map(|source| (query.clone(), source.clone(), label)));
         };
         if !self.matched.is_empty() {
@@ -167,9 +169,11 @@ impl Merge {
         Ok((files, found.column(1).as_primitive::<Int64Type>().values().iter().sum::<i64>() as u64))
     }
 
-    fn select(&self, columns: &[Column], values: &[Option<String>], rows: &str) -> String {
+    /// The first `stored` of the columns are those that the table has before the commit.
+    fn select(&self, columns: &[Column], stored: usize, values: &[Option<String>], rows: &str) -> String {
         let value = |(at, column): (usize, &Column)| match values.get(at) {
             Some(Some(value)) => format!("{value} AS lakeql_{at}"),
+            _ if at >= stored => format!("NULL AS lakeql_{at}"),
             _ => format!("{}.{} AS lakeql_{at}", self.alias, quoted(&column.name)),
         };
         format!("SELECT {} FROM {rows}", columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", "))

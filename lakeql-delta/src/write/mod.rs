@@ -23,10 +23,21 @@ async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
         Change::Replace { definition: Some(definition) } => {
             Target::of(lake, log.existing().await?)?.redefine(definition)?
         }
-        _ => Target::of(lake, log.existing().await?)?,
+        _ => {
+            let table = log.existing().await?;
+            // The change was made for the table that the commit describes.
+            if !commit.alteration.is_empty() && table.definition != commit.table.definition {
+                return Err(log.conflict("changed the columns of"));
+            }
+            Target::of(lake, table)?.alter(&commit.alteration)?
+        }
     };
+    if commit.base.zip(target.table.as_ref()).is_some_and(|(base, table)| base != table.version() as i64) {
+        return Err(target.log.conflict("changed the rows of"));
+    }
     target.load.clone_from(&commit.load);
-    target.reads_rows = commit.auto_increment.is_some() || matches!(commit.change, Change::Merge { .. });
+    target.reads_rows =
+        commit.auto_increment.is_some() || commit.base.is_some() || matches!(commit.change, Change::Merge { .. });
     if !fits(commit, &target.definition) {
         return Err(target.log.conflict("changed the columns or partitioning of"));
     }
@@ -69,6 +80,6 @@ fn fits(commit: &Commit, table: &TableDefinition) -> bool {
             .is_some_and(|own| own.name.as_str() == column.name.as_str() && own.ty.to_arrow() == column.ty.to_arrow())
     };
     planned.partitioning == table.partitioning
-        && commit.rows.columns.iter().all(has)
+        && commit.rows.columns.iter().all(|column| commit.rows.is_flag(&column.name) || has(column))
         && commit.auto_increment.iter().all(|name| table.column(name).is_some())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use lakeql_core::adapter::{DataFile, LoadMark};
+use lakeql_core::adapter::{Alteration, DataFile, LoadMark};
 use lakeql_core::strategy::FileWriter;
 use lakeql_core::{Outcome, Records, Result, StorageOps, TableDefinition};
 use lakeql_storage::ParquetSerializer;
@@ -70,8 +70,22 @@ impl Target {
 
     /// The same table, with other columns once it is committed.
     pub fn redefine(self, definition: &TableDefinition) -> Result<Self> {
+        self.with_metadata(|metadata| metadata.redefine(definition))
+    }
+
+    /// The same table, with more columns and fields once it is committed.
+    pub fn alter(self, alteration: &Alteration) -> Result<Self> {
+        if alteration.is_empty() { Ok(self) } else { self.with_metadata(|metadata| metadata.altered(alteration)) }
+    }
+
+    /// Whether the commit changes the table even if it changes no row.
+    pub fn has_more_than_rows(&self) -> bool {
+        self.load.is_some() || self.metadata.is_some()
+    }
+
+    fn with_metadata(self, change: impl FnOnce(&Metadata) -> Result<Metadata>) -> Result<Self> {
         let Some(table) = &self.table else { return Ok(self) };
-        let metadata = table.metadata.redefine(definition)?;
+        let metadata = change(&table.metadata)?;
         let definition = metadata.definition();
         let metadata = Some(metadata).filter(|metadata| *metadata != table.metadata);
         Ok(Self { definition, metadata, ..self })

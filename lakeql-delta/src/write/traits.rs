@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 use lakeql_core::adapter::{
-    AddsColumns, Commit, Effect, ExternalTable, KeyCheck, LoadIds, Merges, Rows, StorageKey, Writes,
+    AddsColumns, Alteration, Commit, Effect, ExternalTable, KeyCheck, LoadIds, Merges, Rows, StorageKey, Writes,
 };
-use lakeql_core::{Chore, Column, Error, LoadId, Maintenance, Result, SchemaId, TableId, TableKind, TableManager};
+use lakeql_core::{
+    Chore, Column, Error, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind, TableManager,
+};
 
 use super::{keys, staging};
 use crate::{DeltaLake, catalog, maintain, sql};
@@ -68,6 +70,10 @@ impl Merges for DeltaLake {
 impl AddsColumns for DeltaLake {
     async fn add_columns(&self, table: &TableId, columns: &[Column]) -> Result<()> {
         self.log(table)?.add_columns(columns).await
+    }
+
+    async fn alter(&self, table: &TableInfo, alteration: &Alteration) -> Result<()> {
+        self.log(&table.id)?.alter(alteration).await
     }
 }
 

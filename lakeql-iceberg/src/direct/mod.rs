@@ -70,8 +70,8 @@ impl Load for Direct {
         let action = match &self.seen.table {
             None => "create the table with the rows".into(),
             Some(_) if job.options.schema == SchemaMode::Replace => "replace the columns and the rows".into(),
-            Some(_) if job.missing_columns(job.existing())?.is_empty() => job.load.to_string(),
-            Some(_) => format!("add the new columns and {}", job.load),
+            Some(_) if job.alteration(job.existing())?.is_empty() => job.load.to_string(),
+            Some(_) => format!("declare the new and wider columns, and {}", job.load),
         };
         steps.say(format!("{action} in one commit to the catalog"));
         Ok(())
@@ -165,13 +165,17 @@ impl Direct {
         if self.seen.table.as_ref().is_some_and(|seen| seen.metadata.uuid() != metadata.uuid()) {
             return Err(job.changed("it was dropped"));
         }
+        let current = |table: &LoadedTable| table.metadata.current_snapshot_id();
+        if job.is_pinned() && self.seen.table.as_ref().map(current) != Some(current(table)) {
+            return Err(job.changed("it was written to while its columns were widened"));
+        }
         let obstacle = route::table_obstacle(metadata, &job.load);
         if let Some(obstacle) = obstacle.or_else(|| route::definition_obstacle(job, Some(metadata))) {
             return Err(job.changed(&obstacle));
         }
         match job.options.schema {
             SchemaMode::Replace => definition::redefined(metadata, &job.definition()),
-            _ => definition::widened(metadata, &job.missing_columns(Some(&definition::describe(table)))?),
+            _ => definition::altered(metadata, &job.alteration(Some(&definition::describe(table)))?),
         }
     }
 
@@ -225,8 +229,9 @@ impl Direct {
             _ => Removal::Nothing,
         };
         let prepared = upload.snapshot(&after, removal, self.attempts < MERGING_ATTEMPTS).await?;
+        let record = mark.map(|mark| load_ids::record(&after, mark, Some(&prepared.snapshot)));
         let mut request = Request::new(current.as_ref().map(|it| &*it.metadata), &after, prepared.snapshot)?;
-        request.updates.extend(mark.into_iter().flat_map(|mark| load_ids::record(&after, mark)));
+        request.updates.extend(record.into_iter().flatten());
         if target.cancel.is_cancelled() {
             return Err(Error::cancelled("the write was cancelled"));
         }

@@ -12,6 +12,7 @@ use lakeql_core::strategy::Target;
 use lakeql_core::{LoadId, Result};
 
 use crate::table::Site;
+use crate::table::load_ids::ancestors;
 use crate::{Catalog, LoadedTable};
 
 /// More than the clocks of two writers differ by.
@@ -49,9 +50,7 @@ pub(super) async fn clear(
 /// For how long back the snapshots show every commit. A run from before that may have landed, under an id that has
 /// since been forgotten, and its files may be live.
 fn known_history(target: &Target, table: &TableMetadata) -> Duration {
-    let ancestors =
-        std::iter::successors(table.current_snapshot(), |it| table.snapshot_by_id(it.parent_snapshot_id()?));
-    match ancestors.take(table.snapshots().len()).last() {
+    match ancestors(table).last() {
         Some(oldest) if oldest.sequence_number() != 1 => {
             let age = target.now().timestamp_millis().saturating_sub(oldest.timestamp_ms());
             Duration::from_millis(age.max(0) as u64).saturating_sub(SKEW)

@@ -1,5 +1,6 @@
 //! A load that the engine commits, from a staging table that lakeql fills with its own files.
 
+mod columns;
 mod staging;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use lakeql_core::adapter::{Batches, LoadMark};
 use lakeql_core::strategy::{Fate, InsertFrom, Job, Load, Staged, Staging, StagingTable, Steps, Target};
 use lakeql_core::{Error, Result};
 
+pub(crate) use self::columns::ByCatalog;
 use self::staging::StagedFiles;
 use crate::Catalog;
 use crate::catalog::if_readable;
@@ -26,6 +28,14 @@ pub(crate) struct ThroughEngine {
 
 impl ThroughEngine {
     pub async fn new(job: Arc<Job>, pairing: Arc<Pairing>, settings: FileSettings, why: String) -> Result<Self> {
+        // The engine would drop constraints, and could overtake another writer.
+        if job.is_pinned() && job.is_full_load() {
+            return Err(Error::unsupported(format!(
+                "{} cannot be rewritten with wider columns, because {why}",
+                job.target.id
+            ))
+            .advise("Keep its types with --type, or load a new table"));
+        }
         let fits_files = job.staged_columns().iter().all(|column| types::new_field(column, &mut 0).is_some());
         let staging: Box<dyn Staging> = match job.query.is_none() && fits_files {
             true => Box::new(StagedFiles::new(pairing.clone(), settings)),

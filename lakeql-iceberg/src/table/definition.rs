@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use iceberg::TableCreation;
-use iceberg::spec::{NestedField, NestedFieldRef, Schema, TableMetadata};
-use lakeql_core::{Column, Error, Ident, PropertyValue, Result, TableDefinition, TableId, TableInfo};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, TableMetadata, TableMetadataBuilder};
+use lakeql_core::adapter::Alteration;
+use lakeql_core::{Column, ColumnType, Error, Ident, PropertyValue, Result, TableDefinition, TableId, TableInfo};
 
 use super::{invalid, partitioning, types};
 use crate::LoadedTable;
 
-const COMMENT: &str = "comment";
+pub(super) const COMMENT: &str = "comment";
 
 /// The table as Trino would describe it, without its properties.
 pub(crate) fn describe(table: &LoadedTable) -> TableInfo {
@@ -49,40 +50,65 @@ pub(crate) fn creation(id: &TableId, definition: &TableDefinition) -> Result<Tab
     Ok(creation.location_opt(location).properties(properties).build())
 }
 
-/// The metadata with these columns added.
-pub(crate) fn widened(table: &Arc<TableMetadata>, added: &[Column]) -> Result<Arc<TableMetadata>> {
-    if added.is_empty() {
+/// The metadata with columns added and widened.
+pub(crate) fn altered(table: &Arc<TableMetadata>, alteration: &Alteration) -> Result<Arc<TableMetadata>> {
+    if alteration.is_empty() {
         return Ok(table.clone());
     }
-    let old = table.current_schema();
-    let fields = [old.as_struct().fields(), &new_fields(added, &mut table.last_column_id())?].concat();
+    let (old, mut last_id) = (table.current_schema(), table.last_column_id());
+    let mut fields = old.as_struct().fields().to_vec();
+    for column in &alteration.widened {
+        let at = fields.iter().position(|field| column.name.matches(&field.name)).ok_or_else(|| lost(column))?;
+        // A column that had no type becomes a new one, so that no reader looks for it in older files.
+        let was_untyped = types::column(&fields[at]).ty == ColumnType::Text && column.ty != ColumnType::Text;
+        let widened = types::widened(&fields[at], &column.ty, &mut last_id);
+        fields[at] =
+            if was_untyped { new_field(column, &mut last_id)? } else { widened.ok_or_else(|| lost(column))? };
+    }
+    fields.extend(new_fields(&alteration.added, &mut last_id)?);
     let builder = TableMetadata::clone(table).into_builder(None);
-    let builder = builder.add_current_schema(schema(fields, old.identifier_field_ids())?).map_err(invalid)?;
-    Ok(builder.build().map_err(invalid)?.metadata.into())
+    let builder = builder.add_current_schema(schema(fields, old.identifier_field_ids())?);
+    let comment = alteration.comment.clone().unwrap_or_else(|| table.properties().get(COMMENT).cloned());
+    with_comment(builder, comment)
 }
 
 /// The metadata with these columns and this partitioning in place of its own.
 pub(crate) fn redefined(table: &TableMetadata, definition: &TableDefinition) -> Result<Arc<TableMetadata>> {
     let schema = replacement(table, &definition.columns)?;
     let spec = partitioning::spec(&definition.partitioning, &schema, Some(table.default_partition_spec()))?;
-    let builder = table.clone().into_builder(None).add_current_schema(schema).map_err(invalid)?;
-    Ok(builder.add_default_partition_spec(spec).and_then(|builder| builder.build()).map_err(invalid)?.metadata.into())
+    let builder = table.clone().into_builder(None).add_current_schema(schema);
+    with_comment(builder.and_then(|builder| builder.add_default_partition_spec(spec)), definition.comment.clone())
 }
 
-/// A schema of these columns. One that keeps its name and type keeps its id.
+fn with_comment(builder: iceberg::Result<TableMetadataBuilder>, comment: Option<String>) -> Result<Arc<TableMetadata>> {
+    let builder = builder.and_then(|builder| match comment {
+        Some(comment) => builder.set_properties([(COMMENT.into(), comment)].into()),
+        None => builder.remove_properties(&[COMMENT.into()]),
+    });
+    Ok(builder.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata.into())
+}
+
+/// A schema of these columns. One that keeps its name and type, or only widens it, keeps its id.
 pub(crate) fn replacement(table: &TableMetadata, columns: &[Column]) -> Result<Schema> {
     let (old, mut last_id) = (by_name(table.current_schema()), table.last_column_id());
-    let field = |column: &Column| match old.get(&column.name).filter(|old| types::column(old).ty == column.ty) {
-        Some(old) => Ok(Arc::new(NestedField { required: false, ..NestedField::clone(old) })),
-        None => new_field(column, &mut last_id),
+    let field = |column: &Column| {
+        let kept = old.get(&column.name).and_then(|old| types::widened(old, &column.ty, &mut last_id));
+        let field = kept.map_or_else(|| new_field(column, &mut last_id), Ok)?;
+        Ok(Arc::new(NestedField { required: !column.nullable, ..NestedField::clone(&field) }))
     };
-    schema(columns.iter().map(field).collect::<Result<_>>()?, [])
+    let fields: Vec<_> = columns.iter().map(field).collect::<Result<_>>()?;
+    let is_kept = |id: &i32| fields.iter().any(|field| field.id == *id && field.required);
+    let identifiers = Vec::from_iter(table.current_schema().identifier_field_ids().filter(is_kept));
+    schema(fields, identifiers)
+}
+
+fn lost(column: &Column) -> Error {
+    Error::schema(format!("the catalog's table has no column {} that can be a {}", column.name, column.ty))
 }
 
 /// The fields that hold these columns.
 pub(super) fn fields_of(schema: &Schema, columns: &[Column]) -> Result<Vec<NestedFieldRef>> {
     let fields = by_name(schema);
-    let lost = |column: &Column| Error::schema(format!("the catalog's table has no column {}", column.name));
     columns.iter().map(|column| fields.get(&column.name).cloned().ok_or_else(|| lost(column))).collect()
 }
 

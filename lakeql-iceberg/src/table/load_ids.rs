@@ -1,11 +1,12 @@
 //! Load ids as table properties, which outlive the snapshots that brought them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
 use chrono::Utc;
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{Snapshot, SnapshotRef, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use lakeql_core::adapter::{LoadIds, LoadMark};
 use lakeql_core::{Error, ErrorKind, LoadId, Result, TableId};
@@ -18,21 +19,43 @@ const REMEMBERED: usize = 2_000;
 
 /// The fingerprint that the table has for a load id.
 pub(crate) fn recorded(table: &TableMetadata, id: &LoadId) -> Option<i64> {
-    LoadMark::fingerprint_in(table.properties().get(&LoadMark::property(id))?)
+    let value = table.properties().get(&LoadMark::property(id))?;
+    LoadMark::fingerprint_in(value).filter(|_| !undoing(table)(value))
 }
 
-/// The updates that record a load, and forget the oldest. After the fingerprint stands a number that only rises.
-pub(crate) fn record(table: &TableMetadata, mark: &LoadMark) -> Vec<TableUpdate> {
+/// The current snapshot, and those before it as far as they have not expired.
+pub(crate) fn ancestors(table: &TableMetadata) -> impl Iterator<Item = &SnapshotRef> {
+    let parent = |snapshot: &&SnapshotRef| table.snapshot_by_id(snapshot.parent_snapshot_id()?);
+    std::iter::successors(table.current_snapshot(), parent).take(table.snapshots().len())
+}
+
+/// Tells by a property's value whether the table was rolled back past that load. A snapshot that is no ancestor
+/// has only expired, or was replaced by a full load, unless an older one is.
+fn undoing(table: &TableMetadata) -> impl Fn(&str) -> bool {
+    let ids = HashSet::<_>::from_iter(ancestors(table).map(|snapshot| snapshot.snapshot_id()));
+    let oldest = ancestors(table).last().map_or(i64::MAX, |snapshot| snapshot.timestamp_ms());
+    move |value| {
+        let anchor = LoadMark::anchor_in(value).and_then(|anchor| anchor.split_once('.'));
+        let anchor = anchor.and_then(|(id, time)| id.parse::<i64>().ok().zip(time.parse::<i64>().ok()));
+        anchor.is_some_and(|(id, time)| !ids.contains(&id) && oldest < time)
+    }
+}
+
+/// The updates that record the load of a snapshot, and forget the oldest and those that were undone.
+pub(crate) fn record(table: &TableMetadata, mark: &LoadMark, snapshot: Option<&Snapshot>) -> Vec<TableUpdate> {
     let order = |value: &str| value.split(' ').nth(1).and_then(|order| order.parse::<i64>().ok()).unwrap_or_default();
-    let loads = table.properties().iter().filter(|(name, _)| name.starts_with(LoadMark::PROPERTY_PREFIX));
-    let mut loads = Vec::from_iter(loads.map(|(name, value)| (order(value), name)));
-    loads.sort_unstable();
-    let next = loads.last().map_or(0, |(order, _)| order.saturating_add(1)).max(Utc::now().timestamp());
-    let entry = (LoadMark::property(&mark.id), format!("{} {next}", mark.fingerprint));
-    let forgotten = &loads[..(loads.len() + 1).saturating_sub(REMEMBERED)];
-    let removals = Vec::from_iter(forgotten.iter().map(|(_, name)| (*name).clone()));
+    let (own, is_undone) = (LoadMark::property(&mark.id), undoing(table));
+    let loads =
+        table.properties().iter().filter(|(name, _)| name.starts_with(LoadMark::PROPERTY_PREFIX) && **name != own);
+    let (undone, mut loads): (Vec<_>, Vec<_>) = loads.partition(|(_, value)| is_undone(value));
+    loads.sort_by_cached_key(|(_, value)| order(value));
+    let next = loads.last().map_or(0, |(_, value)| order(value).saturating_add(1)).max(Utc::now().timestamp());
+    let anchor = snapshot.map(|it| format!(" {}.{}", it.snapshot_id(), it.timestamp_ms())).unwrap_or_default();
+    let forgotten = loads[..(loads.len() + 1).saturating_sub(REMEMBERED)].iter().chain(&undone);
+    let removals = Vec::from_iter(forgotten.map(|(name, _)| (*name).clone()));
     let forget = (!removals.is_empty()).then_some(TableUpdate::RemoveProperties { removals });
-    forget.into_iter().chain([TableUpdate::SetProperties { updates: [entry].into() }]).collect()
+    let updates = [(own, format!("{} {next}{anchor}", mark.fingerprint))].into();
+    forget.into_iter().chain([TableUpdate::SetProperties { updates }]).collect()
 }
 
 /// The same ids for the loads that the engine commits, which then need no ledger.
@@ -60,7 +83,9 @@ impl LoadIds for InProperties {
             let Some(table) = if_readable(self.catalog.load(id).await)? else { return Ok(false) };
             if recorded(&table.metadata, &mark.id).is_none() {
                 let same = TableRequirement::UuidMatch { uuid: table.metadata.uuid() };
-                self.catalog.commit(id, &[same], &record(&table.metadata, mark)).await?;
+                let by_engine = |it: &&SnapshotRef| it.summary().additional_properties.contains_key("trino_query_id");
+                let snapshot = ancestors(&table.metadata).find(by_engine).map(|it| &**it);
+                self.catalog.commit(id, &[same], &record(&table.metadata, mark, snapshot)).await?;
             }
             Ok::<_, Error>(true)
         };

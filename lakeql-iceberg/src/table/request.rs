@@ -4,6 +4,7 @@ use iceberg::spec::{FormatVersion, MAIN_BRANCH, Snapshot, TableMetadata};
 use iceberg::{TableRequirement as Require, TableUpdate as Update};
 use lakeql_core::Result;
 
+use super::definition::COMMENT;
 use super::invalid;
 
 /// The id by which an update names the schema, spec or order that the one before it added.
@@ -72,7 +73,8 @@ fn creating(table: &TableMetadata) -> (Vec<Require>, Vec<Update>) {
     (vec![Require::NotExist], updates)
 }
 
-fn changing(before: &TableMetadata, after: &TableMetadata) -> (Vec<Require>, Vec<Update>) {
+/// What makes `after` of `before`, as long as no other commit comes between.
+pub(crate) fn changing(before: &TableMetadata, after: &TableMetadata) -> (Vec<Require>, Vec<Update>) {
     let mut requirements = vec![
         Require::UuidMatch { uuid: before.uuid() },
         Require::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id: before.current_snapshot_id() },
@@ -92,6 +94,11 @@ fn changing(before: &TableMetadata, after: &TableMetadata) -> (Vec<Require>, Vec
         updates.extend(add_spec(after));
     } else if spec_id != before.default_partition_spec_id() {
         updates.push(Update::SetDefaultSpec { spec_id });
+    }
+    match after.properties().get(COMMENT) {
+        same if same == before.properties().get(COMMENT) => {}
+        Some(comment) => updates.push(Update::SetProperties { updates: [(COMMENT.into(), comment.clone())].into() }),
+        None => updates.push(Update::RemoveProperties { removals: vec![COMMENT.into()] }),
     }
     (requirements, updates)
 }

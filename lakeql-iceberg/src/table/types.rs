@@ -71,6 +71,30 @@ fn new_type(ty: &ColumnType, last_id: &mut i32) -> Option<Type> {
     })
 }
 
+/// The field with a wider type, and ids after `last_id` for the fields that it gains. `None` if Iceberg cannot declare that.
+pub(super) fn widened(field: &NestedFieldRef, wider: &ColumnType, last_id: &mut i32) -> Option<NestedFieldRef> {
+    let own = column_type(&field.field_type);
+    let ty = match (&*field.field_type, wider) {
+        _ if own == *wider => return Some(field.clone()),
+        _ if own.is_promoted_to(wider) => new_type(wider, last_id)?,
+        (Type::List(list), ColumnType::List(item)) => {
+            Type::List(ListType::new(widened(&list.element_field, item, last_id)?))
+        }
+        (Type::Map(map), ColumnType::Map(key, value)) if column_type(&map.key_field.field_type) == **key => {
+            Type::Map(MapType::new(map.key_field.clone(), widened(&map.value_field, value, last_id)?))
+        }
+        (Type::Struct(old), ColumnType::Struct(fields)) if old.fields().len() <= fields.len() => {
+            let field = |(at, column): (usize, &Column)| match old.fields().get(at) {
+                Some(old) => widened(old, &column.ty, last_id).filter(|_| column.name.matches(&old.name)),
+                None => new_field(column, last_id),
+            };
+            Type::Struct(StructType::new(fields.iter().enumerate().map(field).collect::<Option<_>>()?))
+        }
+        _ => return None,
+    };
+    Some(Arc::new(NestedField { field_type: ty.into(), ..NestedField::clone(field) }))
+}
+
 fn next(last_id: &mut i32) -> i32 {
     *last_id += 1;
     *last_id

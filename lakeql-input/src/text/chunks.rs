@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use lakeql_core::{Error, Result};
 
 use crate::open::Reader;
-use crate::rejects::Reject;
+use crate::rejects::{Fault, Reject};
 use crate::source::Source;
 use crate::{MAX_ROW_BYTES, ReadProgress};
 
@@ -41,13 +41,13 @@ impl Place {
     }
 
     /// Rows of the chunk's `bytes` and what is wrong with each, in the order of their lines.
-    pub fn rejects(&self, bytes: &[u8], mut rows: Vec<(Range<usize>, String)>) -> Vec<Reject> {
+    pub fn rejects(&self, bytes: &[u8], mut rows: Vec<(Range<usize>, Fault)>) -> Vec<Reject> {
         rows.sort_by_key(|(row, _)| row.start);
         rows.dedup_by_key(|(row, _)| row.start);
         let (mut line, mut counted) = (self.line, 0);
-        let reject = |(row, why): (Range<usize>, String)| {
+        let reject = |(row, fault): (Range<usize>, Fault)| {
             line += count(self.newline, &bytes[std::mem::replace(&mut counted, row.start)..row.start]);
-            Reject { line, why, row: bytes[row].to_vec() }
+            Reject { line, fault, row: bytes[row].to_vec() }
         };
         rows.into_iter().map(reject).collect()
     }

@@ -14,6 +14,7 @@ use super::chunks::{Chunk, Chunks, Place};
 use super::{BadRows, CHUNK_BYTES, Parsed, TextFiles, wrong_guess};
 use crate::ReadProgress;
 use crate::open::Reader;
+use crate::rejects::Fault;
 use crate::source::Source;
 
 /// Objects that have few of many keys take far more room as columns than as text.
@@ -43,7 +44,6 @@ impl Framing {
 
 pub(crate) struct JsonFiles {
     framings: Vec<Framing>,
-    given: Vec<Column>,
     reader: Arc<Reader>,
 }
 
@@ -70,8 +70,7 @@ impl TextFiles for JsonFiles {
     fn new(sources: &[Arc<Source>], reader: Arc<Reader>) -> Result<Self> {
         let framing =
             |source| Ok(Framing::of(&Chunks::open(source, 0, &reader, ReadProgress::default())?.head(8)?.bytes));
-        let given = reader.given.iter().map(|(name, ty)| Column::new(name.clone(), ty.clone())).collect();
-        Ok(Self { framings: sources.iter().map(framing).collect::<Result<_>>()?, given, reader })
+        Ok(Self { framings: sources.iter().map(framing).collect::<Result<_>>()?, reader })
     }
 
     fn rows_start(&self, _file: usize) -> usize {
@@ -103,7 +102,7 @@ impl TextFiles for JsonFiles {
     }
 
     fn decide(&self, seen: &Seen) -> Result<Layout> {
-        seen.shape()?.decide(&self.given, &self.reader.spelling)
+        self.layout(&seen.shape()?)
     }
 
     fn columns(&self, plan: &Layout) -> Vec<Column> {
@@ -124,20 +123,28 @@ impl TextFiles for JsonFiles {
         if let Some(sample) = sample {
             let mut shape = sample.shape()?;
             rows.show(&mut shape, &self.reader)?;
-            if !shape.decide(&self.given, &self.reader.spelling).is_ok_and(|layout| layout == *plan) {
+            if !self.layout(&shape).is_ok_and(|layout| layout == *plan) {
                 return Err(wrong_guess());
             }
         }
         let (batch, bad) = plan.build(&rows.tape, schema).map_err(|error| rows.place.source.failed(error))?;
         for bad in bad {
             rows.bad.built.push(bad.row);
-            rows.bad.rows.push((rows.ranges[bad.row].clone(), bad.why));
+            rows.bad
+                .rows
+                .push((rows.ranges[bad.row].clone(), Fault { why: bad.why, remedy: bad.remedy, is_whole: false }));
         }
         rows.bad.take_from(batch, rows.tape.text(), &rows.place)
     }
 }
 
 impl JsonFiles {
+    fn layout(&self, shape: &Shape) -> Result<Layout> {
+        let Reader { table, declared, spelling, expected, .. } = &*self.reader;
+        let layout = shape.decide(table, declared, spelling)?;
+        Ok(if expected.presence { layout.reporting_absence(shape) } else { layout })
+    }
+
     fn read(&self, Chunk { bytes, place }: Chunk) -> Result<Rows> {
         let (framing, end) = (self.framings[place.file], bytes.len());
         let mut rows = Rows { tape: Tape::new(bytes), ranges: Vec::new(), bad: BadRows::default(), place };
@@ -225,7 +232,7 @@ impl Rows {
             let before = self.ranges.len();
             if let Err(Malformed { why, .. }) = self.sequence(line.clone()) {
                 self.ranges.drain(before..).for_each(|_| self.tape.pop_row());
-                self.bad.rows.push((line, why));
+                self.bad.rows.push((line, Fault::of_row(why)));
             }
         }
     }

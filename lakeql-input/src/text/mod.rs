@@ -20,7 +20,7 @@ use crate::align::Part;
 use crate::open::{Reader, Types};
 use crate::parallel::{detached, in_order};
 use crate::partitions::Partitions;
-use crate::rejects::Reject;
+use crate::rejects::{Fault, Reject};
 use crate::source::Source;
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -62,7 +62,7 @@ pub(crate) struct Parsed {
 #[derive(Default)]
 struct BadRows {
     /// Where each is in the chunk, and why it is bad.
-    rows: Vec<(Range<usize>, String)>,
+    rows: Vec<(Range<usize>, Fault)>,
     /// The indexes of those that are in the batch.
     built: Vec<usize>,
 }

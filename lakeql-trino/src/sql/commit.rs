@@ -147,6 +147,7 @@ impl CommitSql<'_> {
     /// Each column that is written, with the incoming column that holds its value.
     fn values(&self) -> impl Iterator<Item = (&Ident, String)> {
         let given = self.commit.rows.columns.iter().enumerate().map(|(at, column)| (&column.name, position(at)));
+        let given = given.filter(|(name, _)| !self.commit.rows.is_flag(name));
         given.chain(self.commit.auto_increment.iter().map(|name| (name, NEW_ID.into())))
     }
 
@@ -256,8 +257,17 @@ impl CommitSql<'_> {
                     }
                     None => String::new(),
                 };
-                let given = self.values().take(self.commit.rows.columns.len());
-                let set = list(given.map(|(name, value)| format!("{} = s.{value}", ident(name))));
+                let rows = &self.commit.rows;
+                let set = |(name, value): (&Ident, String)| {
+                    Ok(match rows.flag_of(name) {
+                        Some(flag) => {
+                            format!("{0} = IF(s.{1}, s.{value}, t.{0})", ident(name), self.incoming.column(flag)?.0)
+                        }
+                        None => format!("{} = s.{value}", ident(name)),
+                    })
+                };
+                let given = self.values().take(rows.columns.len() - rows.presence.len());
+                let set = list(given.map(set).collect::<Result<Vec<_>>>()?);
                 Some(format!("WHEN MATCHED{newer} THEN UPDATE SET {set}"))
             }
             WhenMatched::Fail => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakeql_core::adapter::View;
+use lakeql_core::adapter::{Alteration, View};
 use lakeql_core::{
     Column, ColumnType, Error, Ident, PartitionField, PropertyValue, Result, TableDefinition, TableId, TableInfo,
     TableKind, Transform,
@@ -165,6 +165,31 @@ pub(crate) fn rowless_note(name: &TableId, text: &str) -> String {
 
 pub(crate) fn read_note(name: &TableId) -> String {
     format!("SELECT note FROM {}", super::table(name))
+}
+
+/// A statement for each field that is added or widened, and then one for the comment.
+pub(crate) fn alter(table: &TableInfo, alteration: &Alteration) -> Vec<String> {
+    fn changes(parent: &str, old: &[Column], new: &[Column]) -> Vec<String> {
+        let change = |field: &Column| {
+            let (path, ty) = (format!("{parent}{}", ident(&field.name)), type_name(&field.ty));
+            match (old.iter().find(|old| old.name == field.name).map(|old| &old.ty), &field.ty) {
+                (None, _) => vec![format!("ADD COLUMN IF NOT EXISTS {path} {ty}")],
+                (Some(old), new) if old == new => Vec::new(),
+                (Some(ColumnType::Struct(old)), ColumnType::Struct(new)) => changes(&format!("{path}."), old, new),
+                _ => vec![format!("ALTER COLUMN {path} SET DATA TYPE {ty}")],
+            }
+        };
+        new.iter().flat_map(change).collect()
+    }
+    let (name, changes) = (super::table(&table.id), changes("", &table.definition.columns, &alteration.widened));
+    let set_comment = |text: &Option<String>| {
+        format!("COMMENT ON TABLE {name} IS {}", text.as_deref().map_or("NULL".into(), literal))
+    };
+    changes
+        .iter()
+        .map(|change| format!("ALTER TABLE {name} {change}"))
+        .chain(alteration.comment.iter().map(set_comment))
+        .collect()
 }
 
 pub(crate) fn add_column(table: &TableId, new: &Column) -> String {

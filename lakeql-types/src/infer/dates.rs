@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use chrono::format::{Item, Parsed, parse_and_remainder};
-use chrono::{Datelike, FixedOffset};
+use chrono::{DateTime, Datelike, FixedOffset};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -85,6 +85,15 @@ pub(super) fn by_pattern(text: &[u8], pattern: &[Item<'static>], out: &mut Vec<u
         write!(out, "{}", FixedOffset::east_opt(offset)?).ok()?;
     }
     rest.is_empty().then_some(())
+}
+
+/// Writes a count of units since 1970 to `out`, by the wall clock of UTC. A unit has `digits` after the second.
+pub(super) fn by_epoch(text: &[u8], digits: u8, out: &mut Vec<u8>) -> Option<()> {
+    const NANOS: i128 = 1_000_000_000;
+    let nanos = crate::text::decimal(text, 30, 9 - digits).ok()?;
+    let time = DateTime::from_timestamp(nanos.div_euclid(NANOS).try_into().ok()?, nanos.rem_euclid(NANOS) as u32)?;
+    out.clear();
+    write!(out, "{}", time.naive_utc()).ok().filter(|()| (1..=9999).contains(&time.year()))
 }
 
 /// Adds `9:05`, `9:05:00,5` or `9:05 PM`, and any zone after it, to `out`.

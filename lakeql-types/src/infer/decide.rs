@@ -1,5 +1,6 @@
 //! From evidence to a type and a spelling.
 
+use super::bytes::Notation;
 use super::evidence::seen::*;
 use super::{Evidence, Spelling};
 use crate::{ColumnType, Error, Result};
@@ -8,7 +9,7 @@ const DECIMAL_DIGITS: u32 = 38;
 
 /// How the columns of an input write numbers and dates, which settles what one column leaves open.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Habits(u32);
+pub struct Habits(u64);
 
 impl Habits {
     /// Adds what one column shows.
@@ -21,7 +22,7 @@ impl Habits {
     }
 
     /// The one of two things that was seen: `true` for the first.
-    fn either(self, first: u32, second: u32) -> Option<bool> {
+    fn either(self, first: u64, second: u64) -> Option<bool> {
         ((self.0 & first == 0) != (self.0 & second == 0)).then_some(self.0 & first != 0)
     }
 }
@@ -70,9 +71,13 @@ impl Evidence {
         habits: Habits,
     ) -> Result<Reading> {
         use ColumnType as Type;
+        let given = given.filter(|given| **given != Type::Null);
+        let outgrown = given.zip(spelling.of_table).and_then(|(given, widening)| self.outgrown(given, widening));
+        let spelling = &Spelling { of_table: spelling.of_table.filter(|_| given.is_some()), ..spelling.clone() };
         let column = Decision { evidence: self, name, spelling, habits };
-        match given {
+        match outgrown.as_ref().or(given) {
             None => column.infer(),
+            Some(Type::Binary) => column.bytes(),
             Some(ty @ (Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64)) => {
                 Ok(column.numbers(ty.clone(), column.decimal_comma(true)?))
             }
@@ -99,11 +104,11 @@ impl Evidence {
         fits.then_some(ColumnType::Decimal(DECIMAL_DIGITS as u8, scale as u8))
     }
 
-    fn has(&self, kinds: u32) -> bool {
+    pub(super) fn has(&self, kinds: u64) -> bool {
         self.seen & kinds != 0
     }
 
-    fn needs_nanos(&self) -> bool {
+    pub(super) fn needs_nanos(&self) -> bool {
         self.has(NANOS) && !self.has(FAR)
     }
 }
@@ -207,8 +212,31 @@ impl Decision<'_> {
     }
 
     fn numbers(&self, ty: ColumnType, comma: bool) -> Reading {
-        let spelling = Spelling { decimal_mark: comma.then_some(b','), ..Spelling::default() };
-        Reading { ty, note: None, spelling }
+        let of_table = self.spelling.of_table;
+        Reading {
+            ty,
+            note: None,
+            spelling: Spelling { decimal_mark: comma.then_some(b','), of_table, ..Spelling::default() },
+        }
+    }
+
+    fn bytes(&self) -> Result<Reading> {
+        let (column, settle) = (self.evidence, "pass --binary-format hex or base64");
+        let notation = match (self.spelling.bytes, column.has(HEX), column.has(BASE64)) {
+            (Some(notation), ..) => notation,
+            (None, true, true) => {
+                return Err(Error::input(format!("column {} has {}; {settle}", self.name, self.both(HEX, BASE64))));
+            }
+            (None, true, false) => Notation::Hex,
+            (None, false, false) if column.has(BYTES) => {
+                return Err(self.unclear(HEX_OR_BASE64, &format!("could be hex or Base64; {settle}")));
+            }
+            (None, false, _) => Notation::Base64,
+        };
+        Ok(Reading {
+            spelling: Spelling { bytes: Some(notation), ..Spelling::default() },
+            ..Reading::of(ColumnType::Binary)
+        })
     }
 
     fn dates(&self, ty: ColumnType) -> Result<Reading> {
@@ -230,11 +258,11 @@ impl Decision<'_> {
         Ok(Reading { ty, note: None, spelling })
     }
 
-    fn both(&self, first: u32, second: u32) -> String {
+    fn both(&self, first: u64, second: u64) -> String {
         format!("both {} and {}", self.evidence.example(first), self.evidence.example(second))
     }
 
-    fn unclear(&self, kinds: u32, why: &str) -> Error {
+    fn unclear(&self, kinds: u64, why: &str) -> Error {
         Error::input(format!("column {}: {} {why}", self.name, self.evidence.example(kinds)))
     }
 }

@@ -3,60 +3,68 @@
 use std::sync::Arc;
 
 use super::spelling::{is_null_word, trim};
-use super::{Spelling, dates, numbers};
+use super::{Spelling, bytes, dates, numbers};
 use crate::text::{self, Number};
 
 /// The things that [`Evidence`] can have seen, a bit each.
 pub(super) mod seen {
-    pub const NULL_WORD: u32 = 1;
-    pub const BOOLEAN: u32 = 1 << 1;
+    pub const NULL_WORD: u64 = 1;
+    pub const BOOLEAN: u64 = 1 << 1;
     /// A value of no type but text.
-    pub const ODD: u32 = 1 << 2;
+    pub const ODD: u64 = 1 << 2;
     /// Text that a type would take and change, such as `007`.
-    pub const CODE: u32 = 1 << 3;
+    pub const CODE: u64 = 1 << 3;
 
-    pub const INTEGER: u32 = 1 << 4;
-    pub const FRACTION: u32 = 1 << 5;
+    pub const INTEGER: u64 = 1 << 4;
+    pub const FRACTION: u64 = 1 << 5;
     /// A number only in the company of fractions, such as `0E8` or `+49`.
-    pub const CODE_LIKE: u32 = 1 << 6;
+    pub const CODE_LIKE: u64 = 1 << 6;
     /// `NaN` or an infinity.
-    pub const SPECIAL: u32 = 1 << 7;
-    pub const NOT_BIGINT: u32 = 1 << 8;
-    pub const NOT_DOUBLE: u32 = 1 << 9;
+    pub const SPECIAL: u64 = 1 << 7;
+    pub const NOT_BIGINT: u64 = 1 << 8;
+    pub const NOT_DOUBLE: u64 = 1 << 9;
     /// A number that only a decimal point explains.
-    pub const POINT: u32 = 1 << 10;
+    pub const POINT: u64 = 1 << 10;
     /// A number that only a decimal comma explains.
-    pub const COMMA: u32 = 1 << 11;
+    pub const COMMA: u64 = 1 << 11;
     /// `1.234`
-    pub const EITHER_POINT: u32 = 1 << 12;
+    pub const EITHER_POINT: u64 = 1 << 12;
     /// `1,234`
-    pub const EITHER_COMMA: u32 = 1 << 13;
+    pub const EITHER_COMMA: u64 = 1 << 13;
     /// `1.234,5`
-    pub const GROUPED_WITH_COMMA: u32 = 1 << 14;
+    pub const GROUPED_WITH_COMMA: u64 = 1 << 14;
     /// The column is in a file whose delimiter is the comma.
-    pub const BETWEEN_COMMAS: u32 = 1 << 15;
+    pub const BETWEEN_COMMAS: u64 = 1 << 15;
 
-    pub const DATE: u32 = 1 << 16;
-    pub const WALL: u32 = 1 << 17;
-    pub const ZONED: u32 = 1 << 18;
-    pub const TIME: u32 = 1 << 19;
-    pub const NANOS: u32 = 1 << 20;
+    pub const DATE: u64 = 1 << 16;
+    pub const WALL: u64 = 1 << 17;
+    pub const ZONED: u64 = 1 << 18;
+    pub const TIME: u64 = 1 << 19;
+    pub const NANOS: u64 = 1 << 20;
     /// A date outside the reach of nanosecond timestamps.
-    pub const FAR: u32 = 1 << 21;
-    pub const DAY_FIRST: u32 = 1 << 22;
-    pub const MONTH_FIRST: u32 = 1 << 23;
-    pub const EITHER_ORDER: u32 = 1 << 24;
-    pub const SHORT_YEAR: u32 = 1 << 25;
+    pub const FAR: u64 = 1 << 21;
+    pub const DAY_FIRST: u64 = 1 << 22;
+    pub const MONTH_FIRST: u64 = 1 << 23;
+    pub const EITHER_ORDER: u64 = 1 << 24;
+    pub const SHORT_YEAR: u64 = 1 << 25;
     /// An integer that the user's date pattern also reads.
-    pub const INTEGER_OR_DATE: u32 = 1 << 26;
+    pub const INTEGER_OR_DATE: u64 = 1 << 26;
     /// A date that is no integer.
-    pub const ONLY_DATE: u32 = 1 << 27;
+    pub const ONLY_DATE: u64 = 1 << 27;
     /// A number with a currency or percent sign, which only text keeps.
-    pub const AMOUNT: u32 = 1 << 28;
+    pub const AMOUNT: u64 = 1 << 28;
+    /// A number with zeros before it, even in a JSON string.
+    pub const ZEROS: u64 = 1 << 29;
+    pub const NOT_INT32: u64 = 1 << 30;
 
-    pub const NUMBER: u32 = INTEGER | FRACTION | CODE_LIKE | SPECIAL | EITHER_POINT | EITHER_COMMA;
-    pub const MOMENT: u32 = DATE | WALL | ZONED;
-    pub const UNCLEAR: u32 = EITHER_POINT | EITHER_COMMA | EITHER_ORDER | SHORT_YEAR | COMMA;
+    pub const HEX: u64 = 1 << 31;
+    pub const BASE64: u64 = 1 << 32;
+    pub const HEX_OR_BASE64: u64 = 1 << 33;
+    pub const BYTES: u64 = HEX | BASE64 | HEX_OR_BASE64;
+
+    pub const NUMBER: u64 = INTEGER | FRACTION | CODE_LIKE | SPECIAL | EITHER_POINT | EITHER_COMMA;
+    pub const MOMENT: u64 = DATE | WALL | ZONED;
+    pub const UNCLEAR: u64 = EITHER_POINT | EITHER_COMMA | EITHER_ORDER | SHORT_YEAR | COMMA;
 }
 use seen::*;
 
@@ -71,14 +79,16 @@ const LONGEST: usize = 1024;
 /// the few values that a message may quote.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
-    pub(super) seen: u32,
+    pub(super) seen: u64,
     /// The most digits before and after a decimal mark.
     pub(super) whole: u32,
     pub(super) scale: u32,
+    /// The same, without the zeros that say nothing.
+    pub(super) needed: (u32, u32),
     typed: u32,
     untyped: u32,
     /// The first value that showed each of some things, and its place.
-    examples: Vec<(u32, Arc<str>)>,
+    examples: Vec<(u64, Arc<str>)>,
     scratch: Vec<u8>,
 }
 
@@ -87,6 +97,21 @@ impl Evidence {
     pub fn observe(&mut self, text: &[u8], spelling: &Spelling, place: &dyn Fn() -> String) {
         let found = self.classify(trim(text), spelling);
         self.record(found, text, place);
+        self.observe_bytes(text, spelling, place);
+    }
+
+    #[inline]
+    fn observe_bytes(&mut self, text: &[u8], spelling: &Spelling, place: &dyn Fn() -> String) {
+        let new = if spelling.expects_bytes { bytes::classify(trim(text)) & !self.seen } else { 0 };
+        if new != 0 {
+            self.examples.push((new, format!("{} at {}", text::quote(text), place()).into()));
+            self.seen |= new;
+        }
+    }
+
+    /// What one value looks like.
+    pub(super) fn kind_of(text: &[u8], spelling: &Spelling) -> u64 {
+        Self::default().classify(trim(text), spelling)
     }
 
     /// Notes that the column's file is delimited by commas, where `1,2` is likelier a list than a number.
@@ -106,7 +131,7 @@ impl Evidence {
 
     /// Whether `text` is a number, and whether it is some other value that is not text: a date, a time or a boolean.
     pub fn glance(text: &[u8]) -> (bool, bool) {
-        let found = Self::default().classify(trim(text), &Spelling::default());
+        let found = Self::kind_of(text, &Spelling::default());
         (found & NUMBER & !SPECIAL != 0, found & (MOMENT | TIME | BOOLEAN) != 0)
     }
 
@@ -116,12 +141,14 @@ impl Evidence {
         self.seen |= later.seen;
         self.whole = self.whole.max(later.whole);
         self.scale = self.scale.max(later.scale);
+        self.need(later.needed.0, later.needed.1);
         self.typed = self.typed.saturating_add(later.typed);
         self.untyped = self.untyped.saturating_add(later.untyped);
     }
 
     /// Takes in a JSON string, which may be a date but is not a number or a boolean.
     pub(crate) fn observe_string(&mut self, text: &[u8], spelling: &Spelling, place: &dyn Fn() -> String) {
+        self.observe_bytes(text, spelling, place);
         // A table may still want it as a number or a date, so those go on showing their spelling.
         let could_matter = |byte: &u8| !byte.is_ascii_alphabetic() || matches!(byte, b'e' | b'E');
         if !self.is_text() || text.iter().take(4).all(could_matter) && text.len() < 48 {
@@ -140,7 +167,14 @@ impl Evidence {
     #[inline]
     pub(crate) fn observe_integer(&mut self, value: i64) {
         self.seen |= INTEGER | if value.unsigned_abs() < 10_u64.pow(f64::DIGITS) { 0 } else { NOT_DOUBLE };
+        self.seen |= if i32::try_from(value).is_ok() { 0 } else { NOT_INT32 };
         self.whole = self.whole.max(i64::MAX.ilog10() + 1);
+        self.need(value.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1), 0);
+    }
+
+    #[inline]
+    fn need(&mut self, whole: u32, scale: u32) {
+        self.needed = (self.needed.0.max(whole), self.needed.1.max(scale));
     }
 
     /// Takes in a binary float, whose digits are not known.
@@ -158,7 +192,7 @@ impl Evidence {
     }
 
     /// The first value that showed one of these things, and its place.
-    pub(super) fn example(&self, kinds: u32) -> &str {
+    pub(super) fn example(&self, kinds: u64) -> &str {
         self.examples.iter().find(|(kind, _)| kind & kinds != 0).map_or("a value", |(_, example)| example)
     }
 
@@ -173,7 +207,7 @@ impl Evidence {
     }
 
     #[inline]
-    fn record(&mut self, found: u32, text: &[u8], place: &dyn Fn() -> String) {
+    fn record(&mut self, found: u64, text: &[u8], place: &dyn Fn() -> String) {
         let new = found
             & !self.seen
             & (UNCLEAR | ODD | AMOUNT | CODE_LIKE | POINT | DAY_FIRST | MONTH_FIRST | WALL | ZONED | DATE);
@@ -189,7 +223,7 @@ impl Evidence {
     }
 
     #[inline]
-    fn classify(&mut self, text: &[u8], spelling: &Spelling) -> u32 {
+    fn classify(&mut self, text: &[u8], spelling: &Spelling) -> u64 {
         if text.len() > LONGEST {
             return ODD;
         }
@@ -198,7 +232,7 @@ impl Evidence {
             && let Some(found) = moment(&self.scratch)
         {
             return match Number::parse(text).map(|number| self.unquoted_number(&number, text)) {
-                Some(INTEGER) => found | INTEGER_OR_DATE,
+                Some(kind) if kind & !NOT_INT32 == INTEGER => found | INTEGER_OR_DATE,
                 _ => found | ONLY_DATE,
             };
         }
@@ -221,7 +255,7 @@ impl Evidence {
         self.classify_unusual(text, spelling)
     }
 
-    fn classify_unusual(&mut self, text: &[u8], spelling: &Spelling) -> u32 {
+    fn classify_unusual(&mut self, text: &[u8], spelling: &Spelling) -> u64 {
         if is_null_word(text) {
             NULL_WORD
         } else if text::boolean(text).is_ok() {
@@ -239,7 +273,7 @@ impl Evidence {
         }
     }
 
-    fn spelled_number(&mut self, text: &[u8], spelling: &Spelling, out: &mut Vec<u8>) -> Option<u32> {
+    fn spelled_number(&mut self, text: &[u8], spelling: &Spelling, out: &mut Vec<u8>) -> Option<u64> {
         let (mark, vote) = match spelling.decimal_mark {
             Some(mark) => (mark, 0),
             None => match [b'.', b','].map(|mark| numbers::respell(text, mark, out)) {
@@ -259,12 +293,11 @@ impl Evidence {
 
     /// A number with nothing around it to say that it is one.
     #[inline]
-    fn unquoted_number(&mut self, number: &Number<'_>, text: &[u8]) -> u32 {
+    fn unquoted_number(&mut self, number: &Number<'_>, text: &[u8]) -> u64 {
         let found = self.measure(number, text);
-        let bare_exponent = number.exponent.is_some() && !text[1..].iter().any(|byte| matches!(byte, b'+' | b'-'));
-        if matches!(number.whole, [b'0', _, ..]) {
-            found | CODE
-        } else if number.fraction.is_none() && (bare_exponent || text[0] == b'+') {
+        if number.is_padded() {
+            found | CODE | ZEROS
+        } else if number.is_code_like(text) {
             found & !(INTEGER | FRACTION) | CODE_LIKE
         } else {
             found
@@ -272,7 +305,7 @@ impl Evidence {
     }
 
     #[inline]
-    fn measure(&mut self, number: &Number<'_>, text: &[u8]) -> u32 {
+    fn measure(&mut self, number: &Number<'_>, text: &[u8]) -> u64 {
         let (mut whole, mut scale) = (number.whole.len() as i64, number.fraction.map_or(0, <[u8]>::len) as i64);
         let mut found = if number.fraction.is_none() && number.exponent.is_none() { INTEGER } else { FRACTION };
         if text.len() > f64::DIGITS as usize || number.exponent.is_some() {
@@ -283,17 +316,27 @@ impl Evidence {
                 (whole, scale) = (digits.len() as i64 + power, -power);
             }
         }
-        if number.exponent.is_some() || number.whole != b"0" {
-            self.whole = self.whole.max(whole.clamp(0, 99) as u32);
+        let (whole, scale) = match number.exponent {
+            None if number.whole == b"0" => (0, scale.min(99) as u32),
+            _ => (whole.clamp(0, 99) as u32, scale.clamp(0, 99) as u32),
+        };
+        (self.whole, self.scale) = (self.whole.max(whole), self.scale.max(scale));
+        if whole > self.needed.0 || scale > self.needed.1 {
+            self.need(whole, (-number.significant().1).clamp(0, 99) as u32);
         }
-        self.scale = self.scale.max(scale.clamp(0, 99) as u32);
+        let may_overflow = whole > i32::MAX.ilog10() && self.seen & NOT_INT32 == 0;
         found
+            | if may_overflow && !text::integer(text).is_ok_and(|value| i32::try_from(value).is_ok()) {
+                NOT_INT32
+            } else {
+                0
+            }
     }
 }
 
 /// What an ISO 8601 date or timestamp shows.
 #[inline]
-fn moment(text: &[u8]) -> Option<u32> {
+fn moment(text: &[u8]) -> Option<u64> {
     let moment = text::timestamp(text).ok()?;
     let kind = match moment.zoned {
         true => ZONED,
@@ -304,7 +347,7 @@ fn moment(text: &[u8]) -> Option<u32> {
     Some(kind | nanos | if moment.nanos().is_ok() { 0 } else { FAR })
 }
 
-fn spelled_date(text: &[u8], spelling: &Spelling, out: &mut Vec<u8>) -> Option<u32> {
+fn spelled_date(text: &[u8], spelling: &Spelling, out: &mut Vec<u8>) -> Option<u64> {
     let mut read = |day_first| dates::respell(text, day_first, out).and_then(|date| Some((date, moment(out)?)));
     if let Some(day_first) = spelling.day_first {
         return read(day_first).map(|(_, found)| found);

@@ -4,14 +4,17 @@
 //! on a [`Reading`]: a type that holds them all, and their [`Spelling`]. A [`ColumnReader`] then
 //! builds the column.
 
+mod bytes;
 mod dates;
 mod decide;
 mod evidence;
 mod numbers;
+mod outgrow;
 mod reader;
 mod spelling;
 
 pub use self::decide::{Habits, Reading};
 pub use self::evidence::Evidence;
+pub use self::outgrow::{WIDEN, Widening, ZONE, code_remedy};
 pub use self::reader::ColumnReader;
 pub use self::spelling::Spelling;

@@ -1,11 +1,11 @@
 //! Builds a column from texts in the spelling that was decided.
 
 use arrow::array::ArrayRef;
-use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::bytes::{self, Notation};
 use super::spelling::{is_null_word, trim};
 use super::{Reading, dates, numbers};
-use crate::text::{ColumnBuilder, Problem, Span};
+use crate::text::{self, ColumnBuilder, Problem, Span};
 use crate::{ColumnType, Result};
 
 /// Builds the array of a [`Reading`].
@@ -56,10 +56,7 @@ impl<'a> ColumnReader<'a> {
             Type::Null | Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Other(_) => {
                 return self.builder.push(Some(text));
             }
-            Type::Binary => {
-                out.clear();
-                BASE64_STANDARD.decode_vec(word, out).map(|()| true).map_err(|_| Problem::NotBase64)?
-            }
+            Type::Binary => bytes::decode(word, spelling.bytes.unwrap_or(Notation::Base64), out).map(|()| true)?,
             _ if is_null_word(word) => return self.builder.push(None),
             Type::Boolean => return self.builder.push(Some(boolean(word))),
             Type::Uuid => false,
@@ -67,17 +64,34 @@ impl<'a> ColumnReader<'a> {
                 out.clear();
                 dates::push_time(word, out).is_some()
             }
+            Type::Date | Type::Timestamp(_) | Type::ZonedTimestamp(_)
+                if spelling.epoch.and_then(|digits| dates::by_epoch(word, digits, out)).is_some() =>
+            {
+                out.extend(self.reading.ty.is_timestamp().then_some(b'Z'));
+                true
+            }
             Type::Date | Type::Timestamp(_) | Type::ZonedTimestamp(_) => {
                 spelling.pattern.as_ref().and_then(|pattern| dates::by_pattern(word, pattern, out)).is_some()
                     || dates::respell(word, spelling.day_first == Some(true), out)
                         .is_some_and(|date| spelling.day_first.is_some() || !(date.swappable || date.short_year))
             }
             _ if numbers::is_special(word) => false,
-            _ => numbers::respell(word, spelling.decimal_mark.unwrap_or(b'.'), out)
-                .ok_or(Problem::Malformed)
-                .map(|_| true)?,
+            ref ty => {
+                let number =
+                    numbers::respell(word, spelling.decimal_mark.unwrap_or(b'.'), out).ok_or(Problem::Malformed)?;
+                let is_code_like = number.code_like && ty.is_integer() && spelling.decimal_mark.is_none();
+                if spelling.of_table.is_some() && (is_code_like || text::is_code(out, ty)) {
+                    return Err(Problem::Code);
+                }
+                true
+            }
         };
-        self.builder.push(Some(if respelled { out } else { word }))
+        let plain = if respelled { out } else { word };
+        match self.reading.ty {
+            Type::Timestamp(_) => self.builder.push_moment(text::timestamp_in(plain, false, spelling.zone)?),
+            Type::ZonedTimestamp(_) => self.builder.push_moment(text::timestamp_in(plain, true, spelling.zone)?),
+            _ => self.builder.push(Some(plain)),
+        }
     }
 }
 

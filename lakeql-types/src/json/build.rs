@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ListArray, MapArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StructArray,
+    Array, ArrayRef, BooleanArray, ListArray, MapArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int32Type, Int64Type, SchemaRef};
@@ -23,6 +23,8 @@ pub struct BadRow {
     pub row: usize,
     /// The column, and what is wrong with the value.
     pub why: String,
+    /// What would load it, if it is valid but does not suit the column.
+    pub remedy: Option<String>,
 }
 
 impl Layout {
@@ -30,7 +32,10 @@ impl Layout {
     /// `schema` is that of [`columns`](Self::columns).
     pub fn build(&self, tape: &Tape, schema: &SchemaRef) -> Result<(RecordBatch, Vec<BadRow>)> {
         let mut build = Build { tape, path: Vec::new(), bad: Vec::new() };
-        let arrays = build.fields(&self.0, &tape.rows, schema.fields())?;
+        let slots = build.slots(&self.fields, &tape.rows);
+        let has = |at: &usize| BooleanArray::from(Vec::from_iter(slots[*at].iter().map(|slot| *slot != MISSING)));
+        let presence = Vec::from_iter(self.reported.iter().map(|at| Arc::new(has(at)) as ArrayRef));
+        let arrays = [build.fields(&self.fields, slots, schema.fields())?, presence].concat();
         let options = RecordBatchOptions::new().with_row_count(Some(tape.rows.len()));
         build.bad.sort_by_key(|bad| bad.row);
         build.bad.dedup_by_key(|bad| bad.row);
@@ -66,7 +71,8 @@ impl<'a> Build<'a> {
             }
             (Node::Struct(fields), DataType::Struct(types)) => {
                 let (objects, nulls) = self.keep(node, slots, is_keyed);
-                Ok(Arc::new(StructArray::try_new(types.clone(), self.fields(fields, &objects, types)?, nulls)?))
+                let slots = self.slots(fields, &objects);
+                Ok(Arc::new(StructArray::try_new(types.clone(), self.fields(fields, slots, types)?, nulls)?))
             }
             (Node::Map(entry), DataType::Map(field, _)) if let DataType::Struct(types) = field.data_type() => {
                 let (maps, nulls) = self.keep(node, slots, is_keyed);
@@ -91,7 +97,7 @@ impl<'a> Build<'a> {
             token if wanted(token) => at,
             Token::Null(_) => MISSING,
             _ => {
-                self.refuse(at, Problem::Malformed, &node.column_type());
+                self.refuse(at, Problem::Malformed, &Reading::of(node.column_type()));
                 MISSING
             }
         }));
@@ -99,12 +105,8 @@ impl<'a> Build<'a> {
         (kept, nulls)
     }
 
-    fn fields(
-        &mut self,
-        fields: &'a Named<Node>,
-        objects: &[u32],
-        types: &arrow::datatypes::Fields,
-    ) -> Result<Vec<ArrayRef>> {
+    /// For each field, the token of its value in each object.
+    fn slots(&mut self, fields: &Named<Node>, objects: &[u32]) -> Vec<Vec<u32>> {
         let tape = self.tape;
         let mut slots = vec![vec![MISSING; objects.len()]; fields.list.len()];
         let mut other_cases = HashMap::new();
@@ -121,6 +123,15 @@ impl<'a> Build<'a> {
                 }
             }
         }
+        slots
+    }
+
+    fn fields(
+        &mut self,
+        fields: &'a Named<Node>,
+        slots: Vec<Vec<u32>>,
+        types: &arrow::datatypes::Fields,
+    ) -> Result<Vec<ArrayRef>> {
         let mut arrays = Vec::with_capacity(slots.len());
         for (((name, node), slots), field) in fields.list.iter().zip(slots).zip(types) {
             self.path.push(name);
@@ -174,7 +185,7 @@ impl<'a> Build<'a> {
                 let cells = slots[reader.builder.len()..].iter().map_while(|&at| cell(at));
                 reader.extend(&tape.bytes, cells, |index, _, problem| {
                     if let Some(problem) = problem {
-                        self.refuse(slots[index], problem, &reading.ty);
+                        self.refuse(slots[index], problem, reading);
                     }
                 });
                 continue;
@@ -185,7 +196,7 @@ impl<'a> Build<'a> {
                 if misfits(tape.token(at)) { Err(Problem::Malformed) } else { reader.builder.push(Some(&spelled)) };
             if let Err(problem) = pushed {
                 reader.builder.push_null();
-                self.refuse(at, problem, &reading.ty);
+                self.refuse(at, problem, reading);
             }
         }
         reader.finish()
@@ -225,16 +236,26 @@ impl<'a> Build<'a> {
     }
 
     #[cold]
-    fn refuse(&mut self, at: u32, problem: Problem, ty: &ColumnType) {
+    fn refuse(&mut self, at: u32, problem: Problem, reading: &Reading) {
         let mut spelled = Vec::new();
         self.tape.spell(at, &mut spelled);
-        self.fail(at, problem.describe(&spelled, ty));
+        let remedy = reading.remedy(&self.spelled_path(), &spelled, problem);
+        self.fail(at, problem.describe(&spelled, &reading.ty));
+        self.bad.last_mut().into_iter().for_each(|bad| bad.remedy.clone_from(&remedy));
+    }
+
+    fn spelled_path(&self) -> String {
+        Vec::from_iter(self.path.iter().map(|name| Ident::new(*name).to_string())).join(".")
     }
 
     #[cold]
     fn fail(&mut self, at: u32, why: String) {
         let row = self.tape.rows.partition_point(|&start| start <= at) - 1;
-        let path = Vec::from_iter(self.path.iter().map(|name| Ident::new(*name).to_string())).join(".");
-        self.bad.push(BadRow { row, why: if path.is_empty() { why } else { format!("column {path}: {why}") } });
+        let path = self.spelled_path();
+        self.bad.push(BadRow {
+            row,
+            remedy: None,
+            why: if path.is_empty() { why } else { format!("column {path}: {why}") },
+        });
     }
 }

@@ -10,7 +10,11 @@ use crate::{Column, ColumnType, Error, Ident, MAX_COLUMNS, Result};
 
 /// The columns that rows become, and how each is read. Layouts are equal if they give the same batches.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Layout(pub(super) Named<Node>);
+pub struct Layout {
+    pub(super) fields: Named<Node>,
+    /// The positions of the columns that are followed, after all of them, by one of their [presence](Column::presence).
+    pub(super) reported: Vec<usize>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Node {
@@ -24,12 +28,14 @@ pub(super) enum Node {
 }
 
 impl Shape {
-    /// The layout that holds every row seen. Columns among `given` take their types from it.
-    pub fn decide(&self, given: &[Column], spelling: &Spelling) -> Result<Layout> {
+    /// The layout that holds every row seen. Columns take their types from `declared`, or else from `table`.
+    pub fn decide(&self, table: &[Column], declared: &[Column], spelling: &Spelling) -> Result<Layout> {
         let mut habits = Habits::default();
         self.habits(&mut habits);
-        let fields = self.fields.as_ref().map(|fields| Decider { spelling, habits }.fields(fields, "", given));
-        let layout = Layout(fields.transpose()?.unwrap_or_default());
+        let (given, declared) = ([table, declared].concat(), HashSet::from_iter(declared.iter().map(|it| &it.name)));
+        let decider = Decider { spelling, habits, declared: &declared };
+        let fields = self.fields.as_ref().map(|fields| decider.fields(fields, "", &given));
+        let layout = Layout { fields: fields.transpose()?.unwrap_or_default(), reported: Vec::new() };
         match layout.readings().len() {
             ..=MAX_COLUMNS => Ok(layout),
             count => {
@@ -42,12 +48,19 @@ impl Shape {
 impl Layout {
     /// The columns.
     pub fn columns(&self) -> Vec<Column> {
-        columns(&self.0)
+        let presence = self.reported.iter().map(|at| Column::presence(&self.fields.list[*at].0.as_str().into()));
+        columns(&self.fields).into_iter().chain(presence).collect()
+    }
+
+    /// Adds the [presence](Column::presence) of the columns that some of the rows lack.
+    #[must_use]
+    pub fn reporting_absence(self, rows: &Shape) -> Self {
+        Self { reported: rows.ragged(), ..self }
     }
 
     /// How each column or field that is not nested is read.
     pub fn readings(&self) -> Vec<&Reading> {
-        let mut pending: Vec<_> = self.0.list.iter().rev().map(|(_, node)| node).collect();
+        let mut pending: Vec<_> = self.fields.list.iter().rev().map(|(_, node)| node).collect();
         let mut readings = Vec::new();
         while let Some(node) = pending.pop() {
             match node {
@@ -87,6 +100,7 @@ fn columns(fields: &Named<Node>) -> Vec<Column> {
 struct Decider<'a> {
     spelling: &'a Spelling,
     habits: Habits,
+    declared: &'a HashSet<&'a Ident>,
 }
 
 impl Decider<'_> {
@@ -100,7 +114,9 @@ impl Decider<'_> {
                     "the keys {parent}{twin} and {parent}{name} are one column, as names ignore case; rename one"
                 )));
             }
-            nodes.push(key.as_bytes(), self.node(shape, &format!("{parent}{name}"), given.get(&name).copied())?);
+            let own = (parent.is_empty() && self.declared.contains(&name)).then(|| self.spelling.declared());
+            let decider = Decider { spelling: own.as_ref().unwrap_or(self.spelling), ..*self };
+            nodes.push(key.as_bytes(), decider.node(shape, &format!("{parent}{name}"), given.get(&name).copied())?);
         }
         Ok(nodes)
     }
@@ -110,7 +126,8 @@ impl Decider<'_> {
         let items =
             |given| Ok(Node::List(Box::new(self.node(shape.items.as_deref().unwrap_or(&nothing), path, given)?)));
         let fields = shape.fields.as_ref().filter(|fields| !fields.list.is_empty());
-        match given {
+        let is_open = |given: &ColumnType| *given == ColumnType::Null || (given.is_empty_object() && fields.is_some());
+        match given.filter(|given| !is_open(given)) {
             Some(ColumnType::List(item)) => items(Some(item)),
             Some(ColumnType::Map(key, value)) => self.map(shape, path, [Some(key), Some(value)]),
             Some(ColumnType::Struct(given)) => {
@@ -125,9 +142,9 @@ impl Decider<'_> {
             None => match (shape.scalars.has_values(), &shape.items, &shape.fields, &shape.entries, fields) {
                 (_, None, None, None, _) => self.leaf(shape, path).map(Node::inferred),
                 (false, Some(_), None, None, _) => items(None),
-                (false, None, _, Some(_), _) => self.map(shape, path, [None, None]),
+                (false, None, _, Some(_), _) | (false, None, Some(_), _, None) => self.map(shape, path, [None, None]),
                 (false, None, _, None, Some(fields)) => self.fields(fields, &format!("{path}."), &[]).map(Node::Struct),
-                // Values of different kinds, or objects that are all empty.
+                // Values of different kinds.
                 _ => Ok(Node::Leaf(Reading::of(ColumnType::Text))),
             },
         }

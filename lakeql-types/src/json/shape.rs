@@ -19,6 +19,8 @@ pub struct Shape {
     pub(super) items: Option<Box<Shape>>,
     pub(super) fields: Option<Named<Shape>>,
     pub(super) entries: Option<Box<[Shape; 2]>>,
+    /// How many rows there were, or how many objects had this field.
+    pub(super) count: u64,
 }
 
 /// Things by their exact name, in the order of their arrival.
@@ -73,6 +75,7 @@ impl Shape {
     /// Takes in the rows of a tape. `place` says where the row of an index is, for messages.
     pub fn observe(&mut self, tape: &Tape, spelling: &Spelling, place: &dyn Fn(usize) -> String) -> Result<()> {
         for (row, &at) in tape.rows.iter().enumerate() {
+            self.count += 1;
             self.object(at, &Walk { tape, spelling, place: &|| place(row) });
             self.check_width()?;
         }
@@ -99,6 +102,12 @@ impl Shape {
         }
     }
 
+    /// The positions of the columns that some rows have and others lack.
+    pub fn ragged(&self) -> Vec<usize> {
+        let fields = self.fields.iter().flat_map(|fields| &fields.list).enumerate();
+        fields.filter(|(_, (_, field))| field.count < self.count).map(|(at, _)| at).collect()
+    }
+
     fn check_width(&self) -> Result<()> {
         match self.fields.as_ref().is_some_and(|fields| fields.list.len() > MAX_COLUMNS) {
             true => Err(Error::schema(format!("the rows have more keys than the limit of {MAX_COLUMNS} columns"))),
@@ -108,6 +117,7 @@ impl Shape {
 
     fn add(&mut self, later: &Self, ignore_case: bool) {
         self.scalars.merge(&later.scalars);
+        self.count += later.count;
         if let Some(declared) = later.declared {
             self.declare(declared);
         }
@@ -172,6 +182,7 @@ impl Shape {
         for (key, value) in walk.tape.pairs(at) {
             let name = walk.tape.key(key);
             let field = fields.position(name, likely).unwrap_or_else(|| fields.push(name, Self::default()));
+            fields.list[field].1.count += 1;
             fields.list[field].1.value(value, walk);
             likely = field + 1;
             if fields.list.len() > MAX_COLUMNS {
@@ -192,6 +203,10 @@ impl Shape {
             }
             Token::Integer(value, declared) => {
                 self.scalars.observe_integer(value);
+                declared
+            }
+            Token::Float(value, declared) if walk.spelling.reads_strings => {
+                self.scalars.observe_number(format!("{value:?}").as_bytes());
                 declared
             }
             Token::Float(_, declared) => {
@@ -217,6 +232,9 @@ impl Shape {
             }
             Declared::Decimal if Number::parse(text).is_some() => self.scalars.observe_number(text),
             _ => {
+                if walk.spelling.reads_strings {
+                    self.scalars.observe_string(text, walk.spelling, walk.place);
+                }
                 self.scalars.observe_text();
                 if declared == Declared::Uuid && text::uuid(text).is_err() {
                     return Declared::Text;

@@ -96,6 +96,14 @@ impl ColumnBuilder {
         }
     }
 
+    /// Adds a value to a column of timestamps.
+    pub(crate) fn push_moment(&mut self, moment: Moment) -> Result<(), Problem> {
+        let is_fine = matches!(self.ty, ColumnType::Timestamp(7..) | ColumnType::ZonedTimestamp(7..));
+        self.i64s.push(if is_fine { moment.nanos() } else { moment.micros() }?);
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
     pub(crate) fn push_null(&mut self) {
         // NULL is never refused.
         let _ = self.push(None);

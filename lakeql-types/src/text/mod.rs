@@ -16,12 +16,14 @@ mod temporal;
 #[cfg(test)]
 mod tests;
 mod type_name;
+mod zone;
 
 use arrow::array::{Array, ArrayRef, StringArray};
 
 pub use self::builder::ColumnBuilder;
 pub use self::number::{Number, decimal, float32, float64, integer};
-pub use self::temporal::{Moment, date, time, timestamp};
+pub use self::temporal::{Moment, date, time, timestamp, timestamp_in};
+pub use self::zone::TimeZone;
 use crate::ColumnType;
 
 /// Where a text is, in a buffer that holds many.
@@ -63,8 +65,12 @@ pub enum Problem {
     NoZone,
     /// Its zone skips or repeats that wall-clock time.
     AmbiguousInstant,
-    /// It stands for bytes in a text file, and is not Base64.
-    NotBase64,
+    /// It has an offset other than zero, and the type is a wall-clock time.
+    Offset,
+    /// It is a number only if something is dropped, such as a zero at its start.
+    Code,
+    /// It stands for bytes in a text file, and is not in the hex or Base64 of its column.
+    NotBytes,
 }
 
 impl Problem {
@@ -76,7 +82,11 @@ impl Problem {
             Self::OutOfRange => format!("{text} is outside the range of {ty}"),
             Self::Inexact => format!("{text} has more digits than {ty} holds"),
             Self::TooLong => format!("{text} is longer than {ty} holds"),
-            Self::NotBase64 => format!("{text} is not Base64, which is how a text file holds {ty}"),
+            Self::NotBytes => {
+                format!("{text} is not in the column's hex or Base64, which is how a text file holds {ty}")
+            }
+            Self::Offset => format!("{text} has an offset, which {ty} does not keep"),
+            Self::Code => format!("{text} looks like a code, whose spelling {ty} would not keep"),
             Self::NoZone => format!("{text} has no offset or zone, which {ty} needs"),
             Self::AmbiguousInstant => format!("{text} is skipped or repeated in its zone; give the offset"),
         }
@@ -101,6 +111,11 @@ pub fn boolean(text: &[u8]) -> Result<bool, Problem> {
         5 if text.eq_ignore_ascii_case(b"false") => Ok(false),
         _ => Err(Problem::Malformed),
     }
+}
+
+/// Whether a first load would keep `text` as it is, where a column of type `ty` would make a number of it.
+pub fn is_code(text: &[u8], ty: &ColumnType) -> bool {
+    Number::parse(text).is_some_and(|number| number.is_padded() || (ty.is_integer() && number.is_code_like(text)))
 }
 
 /// A UUID, with or without hyphens, braces or `urn:uuid:`.

@@ -48,6 +48,17 @@ impl<'a> Number<'a> {
         Some(Self { negative, whole, fraction, exponent })
     }
 
+    /// Whether a zero stands before another digit, as in `007`.
+    pub fn is_padded(&self) -> bool {
+        matches!(self.whole, [b'0', _, ..])
+    }
+
+    /// Whether `text`, which this is, could as well be a code where no number has a fraction: `+49` or `0E8`.
+    pub fn is_code_like(&self, text: &[u8]) -> bool {
+        let bare_exponent = self.exponent.is_some() && !text[1..].iter().any(|byte| matches!(byte, b'+' | b'-'));
+        self.fraction.is_none() && (bare_exponent || text[0] == b'+')
+    }
+
     /// The digits from the first to the last that is not zero, and the power of ten of that last.
     pub fn significant(&self) -> (impl ExactSizeIterator<Item = u8> + 'a, i64) {
         let (whole, fraction) = (self.whole, self.fraction.unwrap_or_default());

@@ -1,9 +1,7 @@
 //! ISO 8601 dates, times and timestamps.
 
-use arrow::array::timezone::Tz;
-use chrono::{DateTime, Offset, TimeZone};
-
 use super::Problem::{self, Malformed};
+use super::TimeZone;
 
 const NANOS: i64 = 1_000_000_000;
 const DAY: i64 = 86_400;
@@ -88,6 +86,26 @@ pub fn time(text: &[u8]) -> Result<i64, Problem> {
 /// `+02:00`, ` UTC` or ` Europe/Berlin`.
 #[inline]
 pub fn timestamp(text: &[u8]) -> Result<Moment, Problem> {
+    with_offset(text).map(|(moment, _)| moment)
+}
+
+/// A [`timestamp`] as an instant if `zoned`, and else by the wall clock, which is that of `zone`.
+/// With no zone, an instant passes for a wall-clock time only if its offset is zero.
+#[inline]
+pub fn timestamp_in(text: &[u8], zoned: bool, zone: Option<TimeZone>) -> Result<Moment, Problem> {
+    let (moment, offset) = with_offset(text)?;
+    let seconds = match (moment.zoned, zoned, zone) {
+        (false, true, None) => return Err(Problem::NoZone),
+        (false, true, Some(zone)) => zone.instant(moment.seconds)?,
+        (true, false, None) if offset != 0 => return Err(Problem::Offset),
+        (true, false, Some(zone)) => zone.wall(moment.seconds)?,
+        _ => moment.seconds,
+    };
+    Ok(Moment { seconds, zoned, ..moment })
+}
+
+#[inline]
+fn with_offset(text: &[u8]) -> Result<(Moment, i64), Problem> {
     let (days, rest) = leading_date(text)?;
     let (seconds, nanos, zone) = match rest {
         [] => (0, 0, rest),
@@ -96,7 +114,7 @@ pub fn timestamp(text: &[u8]) -> Result<Moment, Problem> {
     };
     let wall = i64::from(days) * DAY + seconds;
     let offset = if zone.is_empty() { 0 } else { offset(zone, wall)? };
-    Ok(Moment { seconds: wall - offset, nanos, zoned: !zone.is_empty() })
+    Ok((Moment { seconds: wall - offset, nanos, zoned: !zone.is_empty() }, offset))
 }
 
 #[inline(always)]
@@ -171,12 +189,9 @@ fn offset(zone: &[u8], wall: i64) -> Result<i64, Problem> {
             let size = i64::from(hours * 3600 + minutes * 60 + seconds);
             Ok(if sign == b'-' { -size } else { size })
         }
-        // An abbreviation such as CET or EST means one thing to people and another to the zone database.
-        name if name.len() < zone.len() && name.contains(&b'/') => {
-            let zone: Tz = str::from_utf8(name).ok().and_then(|name| name.parse().ok()).ok_or(Malformed)?;
-            let wall = DateTime::from_timestamp(wall, 0).ok_or(Problem::OutOfRange)?.naive_utc();
-            let offset = zone.offset_from_local_datetime(&wall).single().ok_or(Problem::AmbiguousInstant)?;
-            Ok(offset.fix().local_minus_utc().into())
+        name if name.len() < zone.len() => {
+            let zone: TimeZone = str::from_utf8(name).ok().and_then(|name| name.parse().ok()).ok_or(Malformed)?;
+            Ok(wall - zone.instant(wall)?)
         }
         _ => Err(Malformed),
     }

@@ -7,15 +7,18 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::util::display::array_value_to_string;
 
+use lakeql_types::infer::{WIDEN, ZONE, code_remedy};
+
 use super::temporal::{self, Precision};
-use super::{Cast, Refusal, number};
+use super::{Cast, Leeway, Refusal, number};
 use crate::ColumnType;
 use crate::text::{self, Problem};
 
 pub(super) struct Leaf {
     route: Route,
     to: ColumnType,
-    truncate: bool,
+    path: String,
+    leeway: Leeway,
 }
 
 enum Route {
@@ -23,6 +26,7 @@ enum Route {
     Number,
     Temporal,
     Text,
+    IntegerAsText,
     TimeAsText,
     UuidAsText,
     Bytes,
@@ -34,16 +38,15 @@ pub(super) type Fault = (usize, Problem);
 
 impl Leaf {
     /// The error is the remedy.
-    pub fn between(from: &ColumnType, to: &ColumnType, truncate: bool) -> Result<Self, &'static str> {
+    pub fn between(from: &ColumnType, to: &ColumnType, path: &str, leeway: Leeway) -> Result<Self, &'static str> {
         use ColumnType::*;
         let route = match (from, to) {
             (_, Other(_)) => return Err("lakeql cannot write that type, so leave the column out"),
             (Boolean, Boolean) | (Uuid, Uuid) => Route::Same,
             _ if from.is_number() && to.is_number() => Route::Number,
-            (Date | Timestamp(_), ZonedTimestamp(_)) => {
-                return Err("the input does not say which zone it is in, so give it one");
-            }
-            (Date | Timestamp(_), Date | Timestamp(_))
+            (_, Text) if from.is_integer() && leeway.digits => Route::IntegerAsText,
+            (Date | Timestamp(_), ZonedTimestamp(_)) if leeway.zone.is_none() => return Err(ZONE),
+            (Date | Timestamp(_), Date | Timestamp(_) | ZonedTimestamp(_))
             | (ZonedTimestamp(_), Timestamp(_) | ZonedTimestamp(_))
             | (Time(_), Time(_)) => Route::Temporal,
             (Text, _) if !to.is_nested() => Route::Text,
@@ -51,22 +54,27 @@ impl Leaf {
             (Uuid, Text | Varchar(_) | Char(_)) => Route::UuidAsText,
             (Binary | Uuid, Binary) => Route::Bytes,
             (Binary, Uuid) => Route::BytesAsUuid,
-            _ => return Err("convert the input, or replace the schema in a full load"),
+            _ => return Err("Convert the input, or replace the schema in a full load"),
         };
-        Ok(Self { route, to: to.clone(), truncate })
+        Ok(Self { route, to: to.clone(), path: path.into(), leeway })
     }
 
     pub fn cast(&self, array: &ArrayRef) -> Cast {
         let explain = |fault| self.explain(array, fault);
-        let precision = Precision::of(&self.to, self.truncate);
+        let precision = Precision::of(&self.to, self.leeway.truncate);
         match self.route {
             Route::Same => Ok(array.clone()),
             Route::Number => number::convert(array, &self.to)?.map_err(explain),
-            Route::Temporal => temporal::convert(array, &self.to, precision)?.map_err(explain),
+            Route::Temporal => {
+                let converted = temporal::convert(array, &self.to, precision)?.map_err(explain)?;
+                temporal::rezone(converted, array.data_type(), &self.to, self.leeway)?.map_err(explain)
+            }
+            Route::IntegerAsText => Ok(cast(array, &DataType::Utf8)?),
             Route::Text => match self.to {
                 ColumnType::Date | ColumnType::Time(_) | ColumnType::Timestamp(_) | ColumnType::ZonedTimestamp(_) => {
-                    temporal::parse(array.as_string(), &self.to, precision)?.map_err(explain)
+                    temporal::parse(array.as_string(), &self.to, precision, self.leeway)?.map_err(explain)
                 }
+                _ if self.to.is_number() => self.parse_numbers(array.as_string()),
                 _ => self.parse(array.as_string()),
             },
             Route::TimeAsText => {
@@ -89,6 +97,14 @@ impl Leaf {
         }
     }
 
+    fn parse_numbers(&self, texts: &StringArray) -> Cast {
+        let is_code = |text: Option<&str>| text.is_some_and(|text| text::is_code(text.as_bytes(), &self.to));
+        match texts.iter().position(is_code).filter(|_| !self.leeway.codes) {
+            Some(at) => Err(self.explain(texts, (at, Problem::Code))),
+            None => self.parse(texts),
+        }
+    }
+
     fn parse(&self, texts: &StringArray) -> Cast {
         let (ColumnType::Varchar(most) | ColumnType::Char(most)) = self.to else {
             return text::parse_array(texts, &self.to).map_err(|(at, why)| Refusal::at(at, why));
@@ -107,10 +123,15 @@ impl Leaf {
         Refusal::at(
             at,
             match (problem, to) {
-                (Problem::Inexact, Time(_) | Timestamp(_) | ZonedTimestamp(_)) if !self.truncate => {
+                (Problem::Inexact, Time(_) | Timestamp(_) | ZonedTimestamp(_)) if !self.leeway.truncate => {
                     format!("{why}; to drop them, set truncate_timestamps (--truncate-timestamps)")
                 }
-                (Problem::Inexact, Date) => format!("{} has a time of day, which date does not hold", show(array, at)),
+                (Problem::Inexact, Date) => {
+                    format!("{} has a time of day, which date does not hold. {WIDEN}", show(array, at))
+                }
+                (Problem::Inexact | Problem::OutOfRange, _) if to.is_number() => format!("{why}. {WIDEN}"),
+                (Problem::Code, _) => format!("{why}. {}", code_remedy(&self.path, to)),
+                (Problem::NoZone | Problem::Offset, _) => format!("{why}. {ZONE}"),
                 (Problem::OutOfRange, Timestamp(7..) | ZonedTimestamp(7..)) => format!("{why}: the years 1678 to 2261"),
                 (Problem::OutOfRange, Date | Timestamp(_) | ZonedTimestamp(_)) => format!("{why}: the years 1 to 9999"),
                 _ => why,

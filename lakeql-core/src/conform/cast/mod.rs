@@ -20,6 +20,7 @@ use arrow::error::ArrowError;
 use self::leaf::Leaf;
 pub(super) use self::leaf::all_pass;
 use super::compact;
+use crate::text::TimeZone;
 use crate::{Column, ColumnType, Error, Result};
 
 /// Turns arrays of one input field into a column's own Arrow type, keeping every value or failing.
@@ -30,9 +31,26 @@ pub struct Caster {
     shape: Shape,
 }
 
+/// What a cast may do beyond keeping each value as it is.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Leeway {
+    /// Drop digits after the second.
+    pub truncate: bool,
+    /// Go between wall-clock times and instants in this zone.
+    pub zone: Option<TimeZone>,
+    /// With no zone, take an instant of any offset by the wall clock of UTC.
+    pub offsets: bool,
+    /// Take text such as `007` for a number.
+    pub codes: bool,
+    /// Take an integer for text.
+    pub digits: bool,
+}
+
 enum Shape {
     /// The input has no values.
     Nulls,
+    /// Objects with no key become structs of NULLs.
+    EmptyObjects,
     Leaf(Leaf),
     List(Box<Caster>),
     Map(Box<Caster>, Box<Caster>),
@@ -70,14 +88,19 @@ impl From<ArrowError> for Refusal {
 impl Caster {
     /// Fails, naming the column, if no value of `input` could be stored in `column`.
     pub fn new(input: &Field, column: &Column, truncate_timestamps: bool) -> Result<Self> {
-        let input = Column::from_arrow_schema(&Schema::new(vec![input.clone()]))?;
-        Self::between(&input[0].ty, &column.ty, column.name.to_string(), truncate_timestamps)
+        Self::with(input, column, Leeway { truncate: truncate_timestamps, offsets: true, ..Leeway::default() })
     }
 
-    fn between(from: &ColumnType, to: &ColumnType, path: String, truncate: bool) -> Result<Self> {
-        let inner = |from, to, step: &str| Self::between(from, to, format!("{path}{step}"), truncate);
+    pub(crate) fn with(input: &Field, column: &Column, leeway: Leeway) -> Result<Self> {
+        let input = Column::from_arrow_schema(&Schema::new(vec![input.clone()]))?;
+        Self::between(&input[0].ty, &column.ty, column.name.to_string(), leeway)
+    }
+
+    pub(super) fn between(from: &ColumnType, to: &ColumnType, path: String, leeway: Leeway) -> Result<Self> {
+        let inner = |from, to, step: &str| Self::between(from, to, format!("{path}{step}"), leeway);
         let shape = match (from, to) {
             (ColumnType::Null, _) => Shape::Nulls,
+            (_, ColumnType::Struct(_)) if from.is_empty_object() => Shape::EmptyObjects,
             (ColumnType::List(from), ColumnType::List(to)) => Shape::List(Box::new(inner(from, to, "[]")?)),
             (ColumnType::Map(from_key, from_value), ColumnType::Map(key, value)) => {
                 Shape::Map(Box::new(inner(from_key, key, "[key]")?), Box::new(inner(from_value, value, "[value]")?))
@@ -89,17 +112,19 @@ impl Caster {
                 for (position, field) in given.iter().enumerate() {
                     let Some(&at) = positions.get(&field.name) else {
                         return Err(Error::schema(format!(
-                            "the input has the field {path}.{}, and the table's {path} is {to}; \
-                             remove the field, or replace the schema in a full load",
+                            "the input has the field {path}.{}, and the table's {path} is {to}",
                             field.name
-                        )));
+                        ))
+                        .advise(
+                            "To add it, pass --schema evolve, and --allow-rewrite where the catalog cannot add a field",
+                        ));
                     };
                     fields[at] = Some((position, inner(&field.ty, &wanted[at].ty, &format!(".{}", wanted[at].name))?));
                 }
                 Shape::Struct(fields)
             }
-            _ => Shape::Leaf(Leaf::between(from, to, truncate).map_err(|remedy| {
-                Error::schema(format!("column {path} is {from} in the input and {to} in the table; {remedy}"))
+            _ => Shape::Leaf(Leaf::between(from, to, &path, leeway).map_err(|remedy| {
+                Error::schema(format!("column {path} is {from} in the input and {to} in the table")).advise(remedy)
             })?),
         };
         Ok(Self { path, target: to.to_arrow(), shape })
@@ -120,7 +145,9 @@ impl Caster {
     fn cast_below(&self, array: &ArrayRef, parent: Option<&NullBuffer>) -> Cast {
         let plain = || layout::plain(array, parent);
         let cast = || match &self.shape {
-            Shape::Nulls => Ok(new_null_array(&self.target, array.len())),
+            Shape::Nulls if *array.data_type() == DataType::Null => Ok(new_null_array(&self.target, array.len())),
+            Shape::Nulls => nested::nulls(&plain()?, &self.target),
+            Shape::EmptyObjects => nested::empty_objects(plain()?.as_map(), &self.target),
             Shape::Leaf(leaf) => leaf.cast(&plain()?),
             Shape::List(item) => nested::list(&plain()?, item, &self.target),
             Shape::Map(key, value) => nested::map(plain()?.as_map(), key, value, &self.target),
@@ -139,7 +166,7 @@ fn relabel_all(arrays: &[ArrayRef], fields: &Fields) -> Result<Vec<ArrayRef>> {
     arrays.iter().zip(fields).map(|(array, field)| relabel_array(array, field.data_type())).collect()
 }
 
-fn relabel_array(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+pub(super) fn relabel_array(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     Ok(match (array.data_type(), target) {
         (same, _) if same == target || compact::is_compact(same) => array.clone(),

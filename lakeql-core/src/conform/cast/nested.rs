@@ -56,6 +56,23 @@ pub(super) fn fields(array: &StructArray, casters: &[Option<(usize, Caster)>], t
     Ok(Arc::new(StructArray::try_new(fields.clone(), columns.collect::<Cast<_>>()?, array.nulls().cloned())?))
 }
 
+/// NULLs of another type, where a column that had no type was stored as text.
+pub(super) fn nulls(array: &ArrayRef, target: &DataType) -> Cast {
+    match (0..array.len()).find(|at| array.logical_null_count() < array.len() && array.is_valid(*at)) {
+        Some(at) => Err(Refusal::at(at, "it had no type yet, but holds text; to keep it as text, give it that --type")),
+        None => Ok(new_null_array(target, array.len())),
+    }
+}
+
+pub(super) fn empty_objects(array: &MapArray, target: &DataType) -> Cast {
+    let DataType::Struct(fields) = target else { unreachable!("an object is cast to a struct") };
+    if let Some(at) = (0..array.len()).find(|at| array.is_valid(*at) && array.value_length(*at) > 0) {
+        return Err(Refusal::at(at, "a map with keys is not a struct"));
+    }
+    let columns = fields.iter().map(|field| new_null_array(field.data_type(), array.len())).collect();
+    Ok(Arc::new(StructArray::try_new(fields.clone(), columns, array.nulls().cloned())?))
+}
+
 /// Keys are compared after their cast, which can make two of them one.
 fn check_keys(keys: &ArrayRef, spans: &Spans) -> Cast<()> {
     if let Some(at) = keys.logical_nulls().and_then(|nulls| nulls.iter().position(|valid| !valid)) {

@@ -8,9 +8,9 @@ use arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
 use arrow::error::ArrowError;
 
 use super::leaf::{Fault, all_pass, convert_each};
-use super::retype;
+use super::{Leeway, retype};
 use crate::ColumnType;
-use crate::text::{self, Problem};
+use crate::text::{self, Problem, TimeZone};
 
 const SECOND: i64 = 1_000_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -101,13 +101,38 @@ pub(super) fn convert(array: &ArrayRef, to: &ColumnType, precision: Precision) -
     typed(if unchanged { Ok(ticks.clone()) } else { convert_each(ticks, fit) }, to)
 }
 
-pub(super) fn parse(texts: &StringArray, to: &ColumnType, precision: Precision) -> Converted {
+/// Moves timestamps that were converted from the type `from` between a wall clock and instants.
+pub(super) fn rezone(converted: ArrayRef, from: &DataType, to: &ColumnType, leeway: Leeway) -> Converted {
+    let own = if let DataType::Timestamp(_, Some(zone)) = from { Some(zone) } else { None };
+    let shift: Box<dyn Fn(i64) -> Result<i64, Problem>> = match (own, to, leeway.zone) {
+        (None, ColumnType::ZonedTimestamp(_), Some(zone)) => Box::new(move |wall| zone.instant(wall)),
+        (Some(_), ColumnType::Timestamp(_), Some(zone)) => Box::new(move |instant| zone.wall(instant)),
+        (Some(own), ColumnType::Timestamp(_), None) if !leeway.offsets && !matches!(&**own, "UTC" | "+00:00" | "Z") => {
+            let own = TimeZone::of_arrow(own);
+            Box::new(move |instant| {
+                Some(instant).filter(|it| own.is_some_and(|own| own.wall(*it) == Ok(*it))).ok_or(Problem::Offset)
+            })
+        }
+        _ => return Ok(Ok(converted)),
+    };
+    let precision = Precision::of(to, false);
+    let (ticks, per_second) = (ticks(&converted)?, SECOND / precision.unit);
+    let shifted = |value: i64| {
+        let seconds = value.div_euclid(per_second);
+        let moved = value.checked_add((shift(seconds)? - seconds) * per_second);
+        moved.filter(|moved| precision.holds(*moved)).ok_or(Problem::OutOfRange)
+    };
+    typed(convert_each(ticks.as_primitive::<Int64Type>(), shifted), to)
+}
+
+pub(super) fn parse(texts: &StringArray, to: &ColumnType, precision: Precision, leeway: Leeway) -> Converted {
+    let zoned = matches!(to, ColumnType::ZonedTimestamp(_));
+    let zone = leeway.zone.or_else(|| TimeZone::of_arrow("UTC").filter(|_| leeway.offsets && !zoned));
     let (days, seconds, nanos) = (precision.fitter(DAY), precision.fitter(SECOND), precision.fitter(1));
     let parse = |text: &[u8]| match to {
         ColumnType::Date => days(text::date(text)?.into()),
         ColumnType::Time(_) => nanos(text::time(text)?),
-        _ => match text::timestamp(text)? {
-            moment if !moment.zoned && matches!(to, ColumnType::ZonedTimestamp(_)) => Err(Problem::NoZone),
+        _ => match text::timestamp_in(text, zoned, zone)? {
             moment if precision.unit == 1 => nanos(moment.nanos()?),
             moment => Ok(seconds(moment.seconds)? + nanos(moment.nanos.into())?),
         },

@@ -1,5 +1,6 @@
 //! Rows on their way in or out: a schema and a stream of Arrow batches.
 
+mod expected;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -14,12 +15,16 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
+pub use self::expected::Expected;
+use self::rows::Kept;
 use crate::{Column, Error, Result};
 
 /// A schema and a stream of Arrow batches that have it.
 pub struct Records {
     schema: SchemaRef,
     batches: BoxStream<'static, Result<RecordBatch>>,
+    /// The rows behind the batches, while none has been taken, if a table may want them otherwise.
+    kept: Option<Kept>,
 }
 
 impl Records {
@@ -37,7 +42,7 @@ impl Records {
                 Err(Error::input(format!("a batch has the columns ({}), not ({expected})", batch.schema_ref())))
             }
         });
-        Self { schema, batches: checked.boxed() }
+        Self { schema, batches: checked.boxed(), kept: None }
     }
 
     /// Records from batches in memory.
@@ -61,6 +66,7 @@ impl Stream for Records {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.kept = None;
         self.batches.poll_next_unpin(context)
     }
 }
@@ -82,6 +88,11 @@ impl fmt::Debug for Records {
 pub trait OpenRecords: Send {
     /// Opens the input. `table` has the existing table's columns, and is empty if there is none.
     async fn open(self: Box<Self>, table: &[Column]) -> Result<Records>;
+
+    /// What a write calls. Input that can widen a column, or tell a missing value from NULL, implements it too.
+    async fn open_as(self: Box<Self>, expected: &Expected) -> Result<Records> {
+        self.open(&expected.declared_columns()).await
+    }
 
     /// The same input, opened with types from its first rows where [`open`](Self::open) would read
     /// it all twice. If a later row proves them wrong, it fails with

@@ -10,7 +10,7 @@ use lakeql_types::json::{Layout, Shape, Tape};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Records;
+use super::{Expected, Records};
 use crate::{Column, Error, Result};
 
 /// A batch ends at this many rows, or once they take this much memory.
@@ -38,36 +38,69 @@ impl Records {
     /// # Ok::<(), lakeql_core::Error>(())
     /// ```
     pub fn from_rows<T: Serialize + Sync>(rows: &[T]) -> Result<Self> {
+        Self::from_slice(rows, false)
+    }
+
+    fn from_slice<T: Serialize + Sync>(rows: &[T], is_json: bool) -> Result<Self> {
         // Each part is built as its own rows suggest, and again if the others need wider types.
         let parts = Vec::from_iter(rows.chunks(BATCH_ROWS).zip((0..).step_by(BATCH_ROWS)));
-        let drafts = parts.par_iter().map(|&(rows, before)| {
-            let tapes = Tapes { rows: rows.iter(), before }.collect::<Result<Vec<_>>>()?;
-            let shape = shape_of(&tapes)?;
+        let record = |&(rows, before): &(&[T], usize)| Tapes { rows: rows.iter(), before }.collect::<Result<Vec<_>>>();
+        let drafts = parts.par_iter().map(|part| {
+            let tapes = record(part)?;
+            let shape = shape_of(&tapes, &Spelling::default())?;
             let target = Target::new(&shape, &[])?;
             let batches = tapes.iter().map(|part| target.build(part)).collect::<Result<Vec<_>>>()?;
-            Ok((shape, target.layout, batches))
+            Ok((shape, target.layout, batches, is_json.then_some(tapes)))
         });
         let drafts = drafts.collect::<Vec<Result<_>>>().into_iter().collect::<Result<Vec<_>>>()?;
         let mut shape = Shape::default();
         drafts.iter().try_for_each(|(part, ..)| shape.merge(part))?;
-        let target = Target::new(&shape, &[])?;
-        let batches = drafts.into_par_iter().zip(parts).map(|((_, layout, batches), (rows, before))| {
-            if layout == target.layout {
-                return Ok(batches);
-            }
-            Tapes { rows: rows.iter(), before }.map(|part| target.build(&part?)).collect()
+        let (target, keeps) = (Target::new(&shape, &[])?, is_json || !shape.ragged().is_empty());
+        let built = drafts.into_par_iter().zip(&parts).map(|((_, layout, batches, tapes), part)| {
+            let is_final = layout == target.layout;
+            let tapes = tapes.map_or_else(|| if is_final && !keeps { Ok(Vec::new()) } else { record(part) }, Ok)?;
+            let batches =
+                if is_final { batches } else { tapes.iter().map(|part| target.build(part)).collect::<Result<_>>()? };
+            Ok((batches, if keeps { tapes } else { Vec::new() }))
         });
-        let batches = batches.collect::<Result<Vec<Vec<_>>>>()?.concat();
-        Ok(Self::from_batches(target.schema, batches))
+        let (batches, tapes): (Vec<_>, Vec<_>) = built.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        let kept = keeps.then(|| Kept { parts: tapes.into_iter().flatten().collect(), shape, is_json });
+        Ok(Self { kept, ..Self::from_batches(target.schema, batches.concat()) })
+    }
+
+    /// The records as a file of the same rows would be read for this write.
+    pub(crate) fn reread(mut self, expected: &Expected) -> Result<Self> {
+        let Some(Kept { parts, mut shape, is_json }) = self.kept.take() else { return Ok(self) };
+        let (table, mut spelling) =
+            (if is_json { &expected.columns[..] } else { &[] }, expected.spelling(Spelling::default(), &[]));
+        let decide = |shape: &Shape, spelling: &Spelling| {
+            let layout = shape.decide(table, &[], spelling)?;
+            Ok::<_, Error>(Target::of(if expected.presence { layout.reporting_absence(shape) } else { layout }))
+        };
+        if decide(&shape, &spelling).is_ok_and(|target| target.schema == self.schema) {
+            return Ok(self);
+        }
+        if is_json {
+            spelling.reads_strings = true;
+            shape = shape_of(&parts, &spelling)?;
+        }
+        let target = decide(&shape, &spelling)?;
+        let batches = parts.par_iter().map(|part| target.build(part)).collect::<Vec<_>>();
+        Ok(Self::from_stream(target.schema, futures::stream::iter(batches)))
+    }
+
+    /// Whether [`reread`](Self::reread) has anything to do.
+    pub(crate) fn can_be_reread(&self) -> bool {
+        self.kept.is_some()
     }
 
     /// Records from JSON objects, with a column for every key that any of them has.
     ///
-    /// A column of numbers gets a type that holds them all exactly. Strings are text, which a write
-    /// converts to the table's type. Objects and arrays keep their nesting. Values of different kinds
+    /// A write reads them into a table's columns as it would a JSON file. In a new column, numbers get a type that
+    /// holds them all exactly, and strings are text. Objects and arrays keep their nesting. Values of different kinds
     /// in one column become text, nested ones as JSON. Keys that differ only in case are an error.
     pub fn from_json(rows: &[serde_json::Value]) -> Result<Self> {
-        Self::from_rows(rows)
+        Self::from_slice(rows, true)
     }
 
     /// Records from an iterator of what [`from_rows`](Self::from_rows) takes, in bounded memory.
@@ -80,7 +113,7 @@ impl Records {
     {
         let mut tapes = Tapes { rows: rows.into_iter(), before: 0 };
         let first = Vec::from_iter(tapes.next().transpose()?);
-        let mut shape = shape_of(&first)?;
+        let mut shape = shape_of(&first, &Spelling::default())?;
         types.iter().for_each(|column| shape.expect(column.name.as_str()));
         let target = Arc::new(Target::new(&shape, types)?);
         let schema = target.schema.clone();
@@ -97,6 +130,13 @@ impl Records {
         });
         Ok(Self::from_stream(schema, futures::stream::iter(first).chain(rest)))
     }
+}
+
+/// Rows that may be laid out again: JSON values, or rows that differ in their keys.
+pub(super) struct Kept {
+    parts: Vec<Part>,
+    shape: Shape,
+    is_json: bool,
 }
 
 /// Some rows, and how many came before them.
@@ -129,10 +169,10 @@ impl<I: Iterator<Item: Serialize>> Iterator for Tapes<I> {
     }
 }
 
-fn shape_of(parts: &[Part]) -> Result<Shape> {
+fn shape_of(parts: &[Part], spelling: &Spelling) -> Result<Shape> {
     let mut shape = Shape::default();
     for part in parts {
-        shape.observe(&part.tape, &Spelling::default(), &|row| format!("row {}", part.before + row + 1))?;
+        shape.observe(&part.tape, spelling, &|row| format!("row {}", part.before + row + 1))?;
     }
     Ok(shape)
 }
@@ -144,14 +184,20 @@ struct Target {
 
 impl Target {
     fn new(shape: &Shape, types: &[Column]) -> Result<Self> {
-        let layout = shape.decide(types, &Spelling::default())?;
-        Ok(Self { schema: Column::to_arrow_schema(&layout.columns()), layout })
+        shape.decide(&[], types, &Spelling::default()).map(Self::of)
+    }
+
+    fn of(layout: Layout) -> Self {
+        Self { schema: Column::to_arrow_schema(&layout.columns()), layout }
     }
 
     fn build(&self, part: &Part) -> Result<RecordBatch> {
         let (batch, bad) = self.layout.build(&part.tape, &self.schema)?;
         match bad.first() {
-            Some(bad) => Err(Error::input(format!("row {}: {}", part.before + bad.row + 1, bad.why))),
+            Some(bad) => {
+                let error = Error::input(format!("row {}: {}", part.before + bad.row + 1, bad.why));
+                Err(bad.remedy.iter().fold(error, Error::advise))
+            }
             None => Ok(batch),
         }
     }

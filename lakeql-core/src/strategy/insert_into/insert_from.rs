@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{StagingTable, swap};
-use crate::adapter::{Batches, Change, Commit, Effect, LoadMark, PartitionSlice, Rows, Statement};
+use crate::adapter::{Alteration, Batches, Change, Commit, Effect, LoadMark, PartitionSlice, Rows, Statement};
 use crate::conform::Shape;
 use crate::driver::{Fate, Job, Load, Staged, Steps, Task, Terms, check_count};
 use crate::model::scratch::{Role, Run};
@@ -57,16 +57,18 @@ impl Load for InsertFrom {
         steps.verify(Some(&rows)).await?;
         self.guard.plan(steps);
         let swaps = job.target.writer.swaps() && (job.is_full_load() || existing.is_none());
-        if !job.shape.added.is_empty() && !swaps {
-            let add = Statement::AddColumns(job.target.id.clone(), job.shape.added.clone());
-            steps.send("add the new columns", add).await?;
+        let alteration = job.alteration(existing)?;
+        if is_in_commit(job, &alteration) && !alteration.is_empty() && !job.shape.rewrites {
+            steps.say("declare the new and wider columns in the same commit as the rows");
+        } else if !swaps {
+            steps.alter().await?;
         }
         let commit = |commit| Statement::Commit(Box::new(commit));
         match (existing, &job.load) {
             (None, LoadStrategy::Delete(_)) => steps.say("nothing: there is no table"),
             (None, LoadStrategy::Update(_)) => steps.say("create the table, empty"),
             _ if swaps => {
-                let (like, fill) = fill_next(job, existing, &rows);
+                let (like, fill) = fill_next(job, existing, &rows)?;
                 if let Some(like) = like {
                     let create = Statement::CreateLike(fill.table.id.clone(), Box::new(like));
                     steps.send("create a table like it", create).await?;
@@ -157,15 +159,17 @@ impl InsertFrom {
         {
             return Err(Setback::Final(job.changed("it is another kind of table")));
         }
-        let missing = job.missing_columns(current.as_ref()).map_err(Setback::Final)?;
-        if let Some(table) = current.as_ref().filter(|_| !missing.is_empty() && !is_swap) {
-            job.add_columns(table, &missing).await?;
+        let mut alteration = job.alteration(current.as_ref()).map_err(Setback::Final)?;
+        if let Some(table) =
+            current.as_ref().filter(|_| !(alteration.is_empty() || is_swap || is_in_commit(&job, &alteration)))
+        {
+            job.alter(table, &std::mem::take(&mut alteration)).await?;
             current = job.target.describe().await?;
-            job.check_widened(current.as_ref()).map_err(Setback::Final)?;
+            job.check_altered(current.as_ref()).map_err(Setback::Final)?;
         }
         let rows = self.rows.clone().ok_or_else(|| Error::unsupported("the engine cannot read the staged rows"))?;
         match (&job.load, &current) {
-            (_, Some(table)) if !is_swap => Ok(self.send(job.change(table, &rows)).await?),
+            (_, Some(table)) if !is_swap => Ok(self.send(Commit { alteration, ..job.change(table, &rows) }).await?),
             (LoadStrategy::Delete(_), None) => Ok(Effect { deleted: Some(0), ..Effect::default() }),
             (LoadStrategy::Update(_), None) => self.create(&StagingTable::no_rows(&job).await?, None).await,
             _ => self.create(&rows, current.as_ref()).await,
@@ -224,7 +228,7 @@ impl InsertFrom {
 
     async fn build_and_swap(&mut self, rows: &Rows, current: Option<&TableInfo>) -> Result<Effect> {
         let (job, target, tables) = (&self.job, &self.job.target, &self.job.target.writer.tables);
-        let (renames, (like, mut commit)) = (target.writer.renames()?, fill_next(job, current, rows));
+        let (renames, (like, mut commit)) = (target.writer.renames()?, fill_next(job, current, rows)?);
         if self.guard.attempts > 0 {
             tables.drop_table(TableKind::Table, &commit.table.id).await?;
         }
@@ -251,18 +255,22 @@ impl InsertFrom {
     }
 }
 
+/// Whether the commit itself makes the change. It cannot if it reads a column that is not yet as it will be.
+fn is_in_commit(job: &Job, alteration: &Alteration) -> bool {
+    let is_read = alteration.added.iter().chain(&alteration.widened).any(|column| job.reads(&column.name));
+    job.target.writer.capabilities.evolution.in_commits && !is_read
+}
+
 /// The commit that fills the table that a swap will put in the place of `current`, and
 /// what that table is first created like, if the commit does not create it.
-fn fill_next(job: &Job, current: Option<&TableInfo>, rows: &Rows) -> (Option<TableInfo>, Commit) {
+fn fill_next(job: &Job, current: Option<&TableInfo>, rows: &Rows) -> Result<(Option<TableInfo>, Commit)> {
     let next = job.target.scratch(Role::NEXT, 0);
     let Some(current) = current.filter(|_| job.options.schema != SchemaMode::Replace) else {
-        return (None, job.create(&next, rows));
+        return Ok((None, job.create(&next, rows)));
     };
-    let mut like = current.clone();
-    let gained = job.shape.sent.iter().filter(|column| current.definition.column(&column.name).is_none());
-    like.definition.columns.extend(gained.cloned());
-    like.definition =
-        Shape { definition: like.definition, ..job.shape.clone() }.declared(&job.target.writer.capabilities);
+    let altered =
+        Shape { definition: job.alteration(Some(current))?.applied_to(&current.definition), ..job.shape.clone() };
+    let like = TableInfo { definition: altered.declared(&job.target.writer.capabilities), ..current.clone() };
     let commit = job.commit(TableInfo { id: next, ..like.clone() }, rows, Change::Append);
-    (Some(like), commit)
+    Ok((Some(like), commit))
 }

@@ -7,9 +7,12 @@ use lakeql_core::{Error, Result};
 use lakeql_types::infer::Evidence;
 use memchr::memchr2;
 
-use super::rows::{Row, Rows};
+use super::escapes::signs_of_dump;
+use super::rows::{ESCAPED_QUOTE, Row, Rows};
 use super::{CsvColumn, CsvFile, CsvFiles};
+use crate::Totals;
 use crate::open::Reader;
+use crate::rejects::Fault;
 use crate::text::chunks::{Chunk, Place};
 
 /// Rows are split this many fields at a time, which stay in the processor's cache while each column is read.
@@ -23,20 +26,37 @@ pub(super) struct Block<'a> {
     quotes_nulls: bool,
     pub rows: Rows,
     pub place: Place,
+    /// The offset of the last byte that is in a row, if the file ends with this chunk.
+    last_byte: Option<usize>,
     /// Row after row.
     fields: Vec<Span>,
     /// Where each row is.
     pub ranges: Vec<Range<usize>>,
     /// The rows of the chunk so far that could not be split into those fields.
-    pub misshapen: Vec<(Range<usize>, String)>,
+    pub misshapen: Vec<(Range<usize>, Fault)>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(files: &'a CsvFiles, Chunk { bytes, place }: Chunk) -> Self {
-        let file = &files.files[place.file];
-        let rows = Rows::new(bytes, file.header.dialect);
-        Self {
+    pub fn new(files: &'a CsvFiles, Chunk { bytes, place }: Chunk) -> Result<Self> {
+        let (file, dialect) = (&files.files[place.file], files.files[place.file].header.dialect);
+        if dialect.delimiter == b'\t' && files.reader.options.escape.is_none() {
+            let mut shown = file.signs_of_dump.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            shown.iter_mut().zip(signs_of_dump(&bytes, dialect)).for_each(|(shown, sign)| *shown |= sign);
+            if *shown == [true; 2] {
+                let advice = "Pass --escape backslash to read them so, or --escape none if backslashes are plain text";
+                return Err(place
+                    .source
+                    .failed("it has \\N and escapes such as \\n, as a database's dump does")
+                    .advise(advice));
+            }
+        }
+        let last_row_end = place
+            .is_last
+            .then(|| bytes.iter().rposition(|byte| *byte != dialect.delimiter && !byte.is_ascii_whitespace()));
+        let rows = Rows::new(bytes, dialect);
+        Ok(Self {
             file,
+            last_byte: last_row_end.flatten(),
             reader: &files.reader,
             quotes_nulls: file.quotes_nulls(),
             rows,
@@ -44,7 +64,7 @@ impl<'a> Block<'a> {
             fields: Vec::new(),
             ranges: Vec::new(),
             misshapen: Vec::new(),
-        }
+        })
     }
 
     /// Moves on to the next rows, if there are any.
@@ -55,19 +75,25 @@ impl<'a> Block<'a> {
         while (self.fields.len() < BLOCK_FIELDS || self.ranges.len() < BLOCK_ROWS)
             && let Some(row) = self.rows.next(&mut self.fields)
         {
-            let is_blank = row.is_blank || (self.quotes_nulls && self.is_all_empty(&row));
+            let is_last = self.last_byte.is_some_and(|last| last < row.text.end);
+            let is_blank = row.is_blank
+                || (self.quotes_nulls && self.is_all_empty(&row))
+                || (is_last && self.skips_totals(&row)?);
             if row.fields == width && row.flaw.is_none() && !is_blank {
                 self.ranges.push(row.text);
                 continue;
             }
             self.fields.truncate(self.ranges.len() * width);
             // It may have swallowed any number of rows, which must not count as one that is bad.
+            let remedy =
+                (row.flaw == Some(ESCAPED_QUOTE)).then(|| "If that escapes it, pass --escape backslash".to_owned());
             if let Some(flaw) = row.flaw.filter(|_| self.spans_lines(&row)) {
-                return Err(Error::input(format!("{}: {flaw}", self.place.of(&self.rows.bytes, row.text.start))));
+                let error = Error::input(format!("{}: {flaw}", self.place.of(&self.rows.bytes, row.text.start)));
+                return Err(remedy.iter().fold(error, Error::advise));
             }
             if !is_blank {
                 let why = row.flaw.map_or_else(|| self.miscounted(&row), String::from);
-                self.misshapen.push((row.text, why));
+                self.misshapen.push((row.text, Fault { remedy, ..Fault::of_row(why) }));
             }
         }
         Ok(!self.ranges.is_empty())
@@ -116,17 +142,25 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// A spreadsheet's row of totals is loaded like any other, which doubles every sum.
-    pub fn note_total(&self) {
-        let (true, Some(row), Some(Some(cell))) = (self.place.is_last, self.ranges.last(), self.cells(0).last()) else {
-            return;
-        };
-        let word = cell.of(&self.rows.bytes).trim_ascii();
-        let is_total =
-            ["total", "totals", "grand total", "sum"].iter().any(|total| total.as_bytes().eq_ignore_ascii_case(word));
-        if is_total {
-            let place = self.place.of(&self.rows.bytes, row.start);
-            self.reader.progress.note(format!("{place} looks like a row of totals, and is read like any other row"));
+    /// Of the file's last row, which was just read. Loaded like any other, a row of totals would double every sum.
+    #[cold]
+    fn skips_totals(&self, row: &Row) -> Result<bool> {
+        let cells = self.fields[self.ranges.len() * self.file.columns.len()..].iter();
+        let label = cells.map(|cell| cell.of(&self.rows.bytes).trim_ascii()).next().unwrap_or_default();
+        let label = label.strip_suffix(b":").unwrap_or(label);
+        let is_totals =
+            ["total", "totals", "grand total", "sum"].iter().any(|word| word.as_bytes().eq_ignore_ascii_case(label));
+        let seems = || format!("{} looks like a row of totals", self.place.of(&self.rows.bytes, row.text.start));
+        match self.reader.options.totals {
+            _ if !is_totals => Ok(false),
+            Some(Totals::Keep) => Ok(false),
+            Some(Totals::Skip) => {
+                self.reader.progress.note(format!("{}, and is left out", seems()));
+                Ok(true)
+            }
+            None => {
+                Err(Error::input(seems()).advise("Pass --totals skip to leave it out, or --totals keep to load it"))
+            }
         }
     }
 }

@@ -9,9 +9,9 @@ use lakeql_core::{Error, Ident, MAX_COLUMNS, Result};
 use lakeql_types::infer::Evidence;
 
 use super::rows::{Dialect, Row, Rows};
-use crate::Format;
 use crate::open::Reader;
 use crate::text::chunks::Chunk;
+use crate::{Escape, Format};
 
 /// How many rows are looked at.
 pub(super) const SAMPLE_ROWS: usize = 100;
@@ -80,12 +80,18 @@ impl Header {
         let quote = options.quote.unwrap_or(Some('"')).map(|quote| ascii(quote, "quote")).transpose()?;
         let named = options.delimiter.map(|delimiter| ascii(delimiter, "delimiter")).transpose()?;
         let by_format = (head.place.source.format == Format::Tsv).then_some(b'\t');
+        let escapes = options.escape == Some(Escape::Backslash);
+        let dialect_of = |delimiter| {
+            // A dump has tabs, and quotes nothing.
+            let is_dump = escapes && delimiter == b'\t' && options.quote.is_none();
+            Dialect { delimiter, quote: quote.filter(|_| !is_dump), spaced: false, escapes }
+        };
         let delimiter =
-            named.or(declared).or(by_format).unwrap_or_else(|| find_delimiter(text, quote, head.place.is_last));
+            named.or(declared).or(by_format).unwrap_or_else(|| find_delimiter(text, &dialect_of, head.place.is_last));
         if Some(delimiter) == quote {
             return Err(Error::config("the delimiter and the quote must differ"));
         }
-        let mut dialect = Dialect { delimiter, quote, spaced: false };
+        let mut dialect = dialect_of(delimiter);
         let mut lines = sample(text, dialect, head.place.is_last);
         let at = if options.header_line.is_some() { 0 } else { find_header(&lines) };
         let Some(header) = lines.get(at) else {
@@ -102,7 +108,7 @@ impl Header {
         let mut pieces = text[header.row.text.clone()].split(|&byte| byte == delimiter).skip(1).peekable();
         dialect.spaced = delimiter != b' ' && pieces.peek().is_some() && pieces.all(|piece| piece.starts_with(b" "));
         lines = sample(&head.bytes[header_start..], dialect, head.place.is_last);
-        let quotes_all = lines.iter().all(|line| line.all_quoted);
+        let quotes_all = !dialect.is_dump() && lines.iter().all(|line| line.all_quoted);
         let (names, skipped) = names(&lines, reader).map_err(|error| error.context(place))?;
         Ok(Self { dialect, names, rows_start: header_start + skipped, quotes_all })
     }
@@ -143,10 +149,19 @@ fn names(lines: &[Line], reader: &Reader) -> Result<(Vec<String>, usize)> {
         _ => {}
     }
     let mut names = header.cells.clone();
-    let mut seen = HashSet::new();
-    for name in names.iter().filter(|name| !name.is_empty()).map(Ident::new) {
-        if let Some(twin) = seen.replace(name.clone()) {
-            return Err(Error::schema(format!("{twin} and {name} are one column, as names ignore case; rename one")));
+    let (mut taken, mut counts) = (HashSet::<_>::from_iter(names.iter().map(Ident::new)), HashMap::new());
+    for name in names.iter_mut().filter(|name| !name.is_empty()) {
+        let count = counts.entry(Ident::new(&*name)).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            while !taken.insert(format!("{name}_{count}").into()) {
+                *count += 1;
+            }
+            let own = std::mem::replace(name, format!("{name}_{count}"));
+            reader.progress.note(format!(
+                "the header has {} more than once, so one is named {}",
+                Ident::new(own),
+                Ident::new(&*name)
+            ));
         }
     }
     // Some programs end only the rows, or only the header, with a delimiter.
@@ -224,10 +239,9 @@ fn sample(text: &[u8], dialect: Dialect, is_whole: bool) -> Vec<Line> {
     lines
 }
 
-fn find_delimiter(text: &[u8], quote: Option<u8>, is_whole: bool) -> u8 {
+fn find_delimiter(text: &[u8], dialect_of: &dyn Fn(u8) -> Dialect, is_whole: bool) -> u8 {
     let present = DELIMITERS.into_iter().filter(|delimiter| text.contains(delimiter));
-    let samples =
-        present.map(|delimiter| (delimiter, sample(text, Dialect { delimiter, quote, spaced: false }, is_whole)));
+    let samples = present.map(|delimiter| (delimiter, sample(text, dialect_of(delimiter), is_whole)));
     // A delimiter splits the header. One that only some values have, as in a single column, is none.
     let splits = |lines: &[Line]| lines.get(find_header(lines)).is_some_and(|header| header.cells.len() > 1);
     let (candidates, others): (Vec<_>, Vec<_>) = samples.partition(|(_, lines)| splits(lines));
@@ -246,7 +260,8 @@ fn find_delimiter(text: &[u8], quote: Option<u8>, is_whole: bool) -> u8 {
         }
         [(only, _)] => *only,
         [(first, _), ..] => {
-            let sniffed = Sniffer::new().quote(quote.map_or(Quote::None, Quote::Some)).sniff_bytes(text);
+            let sniffed =
+                Sniffer::new().quote(dialect_of(*first).quote.map_or(Quote::None, Quote::Some)).sniff_bytes(text);
             let sniffed = sniffed.ok().map(|metadata| metadata.dialect.delimiter);
             sniffed.filter(|sniffed| candidates.iter().any(|(delimiter, _)| delimiter == sniffed)).unwrap_or(*first)
         }

@@ -1,15 +1,16 @@
 //! Delimited files, parsed straight into typed columns.
 
 mod block;
+mod escapes;
 mod header;
 mod rows;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use lakeql_core::{Column, ColumnType, Error, Ident, MAX_COLUMNS, Result};
 use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
 
@@ -18,13 +19,17 @@ use self::header::{Header, SAMPLE_ROWS};
 use super::chunks::{Chunk, Chunks};
 use super::{BadRows, CHUNK_BYTES, Parsed, TextFiles, wrong_guess};
 use crate::ReadProgress;
+use crate::align::all_true;
 use crate::open::Reader;
+use crate::rejects::Fault;
 use crate::source::Source;
 
 pub(crate) struct CsvFiles {
     files: Vec<CsvFile>,
     /// Those of all files.
     columns: Vec<CsvColumn>,
+    /// Those that only some files have, if the write asks for their presence.
+    ragged: Vec<usize>,
     reader: Arc<Reader>,
 }
 
@@ -34,6 +39,7 @@ struct CsvFile {
     columns: Vec<usize>,
     /// Set once a file that seemed to quote every field shows a bare empty one, after which `""` is text.
     has_bare_nulls: AtomicBool,
+    signs_of_dump: Mutex<[bool; 2]>,
 }
 
 impl CsvFile {
@@ -80,16 +86,30 @@ impl TextFiles for CsvFiles {
                     }
                 }
                 *known.entry(name.clone()).or_insert_with(|| {
-                    all.push(CsvColumn { given: reader.type_of(&name).cloned(), name, unnamed: spelled.is_empty() });
+                    all.push(CsvColumn {
+                        given: reader.type_of(&name).filter(|ty| **ty != ColumnType::Null).cloned(),
+                        name,
+                        unnamed: spelled.is_empty(),
+                    });
                     all.len() - 1
                 })
             });
-            files.push(CsvFile { columns: columns.collect(), header, has_bare_nulls: false.into() });
+            files.push(CsvFile {
+                columns: columns.collect(),
+                header,
+                has_bare_nulls: false.into(),
+                signs_of_dump: Mutex::default(),
+            });
             if all.len() > MAX_COLUMNS {
                 return Err(Error::schema(format!("the files have more columns than the limit of {MAX_COLUMNS}")));
             }
         }
-        Ok(Self { files, columns: all, reader })
+        let mut holders = vec![0; all.len()];
+        files.iter().flat_map(|file| &file.columns).for_each(|column| holders[*column] += 1);
+        let with_rows = files.iter().filter(|file| !file.columns.is_empty()).count();
+        let ragged =
+            (0..all.len()).filter(|at| reader.expected.presence && holders[*at] < with_rows && !all[*at].unnamed);
+        Ok(Self { ragged: ragged.collect(), files, columns: all, reader })
     }
 
     fn rows_start(&self, file: usize) -> usize {
@@ -102,7 +122,7 @@ impl TextFiles for CsvFiles {
 
     fn observe(&self, chunk: Chunk) -> Result<Self::Seen> {
         let mut seen = vec![Evidence::default(); self.columns.len()];
-        let mut block = Block::new(self, chunk);
+        let mut block = Block::new(self, chunk)?;
         while block.advance()? {
             if block.has_unexpected_null() {
                 block.file.has_bare_nulls.store(true, Relaxed);
@@ -127,8 +147,7 @@ impl TextFiles for CsvFiles {
         let mut habits = Habits::default();
         seen.iter().for_each(|evidence| habits.add(evidence));
         let decide = |(column, evidence): (&CsvColumn, &Evidence)| {
-            let reading =
-                evidence.decide(&column.name.to_string(), column.given.as_ref(), &self.reader.spelling, habits)?;
+            let reading = self.reader.decide(&column.name, evidence, habits)?;
             Ok(match reading.ty {
                 ColumnType::Null if column.unnamed => None,
                 // Its empty texts may have been taken for NULLs.
@@ -143,7 +162,8 @@ impl TextFiles for CsvFiles {
 
     fn columns(&self, plan: &Self::Plan) -> Vec<Column> {
         let kept = self.columns.iter().zip(plan).filter_map(|(column, reading)| Some((column, reading.as_ref()?)));
-        kept.map(|(column, reading)| Column::new(column.name.clone(), reading.ty.clone())).collect()
+        let presence = self.ragged.iter().map(|at| Column::presence(&self.columns[*at].name));
+        kept.map(|(column, reading)| Column::new(column.name.clone(), reading.ty.clone())).chain(presence).collect()
     }
 
     fn readings(plan: &Self::Plan) -> Vec<&Reading> {
@@ -162,7 +182,7 @@ impl TextFiles for CsvFiles {
         sample: Option<&Self::Seen>,
     ) -> Result<Parsed> {
         let (size, nothing) = (chunk.bytes.len(), Reading::of(ColumnType::Null));
-        let mut block = Block::new(self, chunk);
+        let mut block = Block::new(self, chunk)?;
         let (mut more, mut seen, mut count) = (block.advance()?, sample.cloned(), 0);
         let capacity = block.ranges.len() * size / block.rows.offset().max(1) * 9 / 8;
         let readings =
@@ -187,13 +207,13 @@ impl TextFiles for CsvFiles {
                     }
                     if let Some(problem) = problem.filter(|_| bad.built.last() != Some(&row)) {
                         let why = format!("column {}: {}", column.name, problem.describe(text, ty));
-                        bad.rows.push((block.ranges[row - count].clone(), why));
+                        let remedy = readings[field].remedy(&column.name.to_string(), text, problem);
+                        bad.rows.push((block.ranges[row - count].clone(), Fault { why, remedy, is_whole: false }));
                         bad.built.push(row);
                     }
                 });
             }
             count += block.ranges.len();
-            block.note_total();
             more = block.advance()?;
         }
         if seen.is_some_and(|seen| !self.decide(&seen).is_ok_and(|decided| decided == *plan)) {
@@ -206,7 +226,12 @@ impl TextFiles for CsvFiles {
         let or_nulls = |(array, reading): (Option<_>, &Option<Reading>)| {
             reading.as_ref().map(|reading| array.unwrap_or_else(|| new_null_array(&reading.ty.to_arrow(), count)))
         };
-        let (arrays, options) = (arrays.into_iter().zip(plan).filter_map(or_nulls), RecordBatchOptions::new());
+        let flag = |at: &usize| {
+            if arrays[*at].is_some() { all_true(count) } else { new_null_array(&DataType::Boolean, count) }
+        };
+        let flags = Vec::from_iter(self.ragged.iter().map(flag));
+        let (arrays, options) =
+            (arrays.into_iter().zip(plan).filter_map(or_nulls).chain(flags), RecordBatchOptions::new());
         let batch =
             RecordBatch::try_new_with_options(schema.clone(), arrays.collect(), &options.with_row_count(Some(count)))?;
         bad.rows.append(&mut block.misshapen);

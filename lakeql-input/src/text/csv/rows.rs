@@ -6,6 +6,8 @@ use lakeql_core::MAX_COLUMNS;
 use lakeql_core::text::Span;
 use memchr::{memchr, memchr2, memrchr2};
 
+use super::escapes;
+
 /// How a file sets its fields apart. Rows end at LF, CRLF or CR.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Dialect {
@@ -14,11 +16,41 @@ pub(super) struct Dialect {
     pub quote: Option<u8>,
     /// Spaces after a delimiter are not part of the next field.
     pub spaced: bool,
+    /// A backslash escapes the next character: within quotes or, if there are none, anywhere.
+    pub escapes: bool,
 }
 
+pub(super) const ESCAPED_QUOTE: &str = "a quote inside quotes has a backslash before it";
+
 impl Dialect {
+    /// Whether the file is a database's dump, in which only `\N` is NULL.
+    pub fn is_dump(self) -> bool {
+        self.escapes && self.quote.is_none()
+    }
+
+    /// The offset of the quote that closes a field, and whether the field has doubled quotes.
+    #[inline]
+    fn closing(self, bytes: &[u8], opening: usize, quote: u8) -> Option<(usize, bool)> {
+        let (mut at, mut doubled) = (opening + 1, false);
+        loop {
+            at = if self.escapes {
+                escapes::find(bytes, at, |byte| byte == quote)?
+            } else {
+                at + memchr(quote, &bytes[at..])?
+            };
+            if bytes.get(at + 1) != Some(&quote) {
+                return Some((at, doubled));
+            }
+            (at, doubled) = (at + 2, true);
+        }
+    }
+
     /// The length of the whole rows in `bytes`, which start with a row.
     pub fn whole_rows(self, bytes: &[u8]) -> usize {
+        if self.is_dump() {
+            let line_end = |at| escapes::find(bytes, at, |byte| matches!(byte, b'\n' | b'\r')).map(|end| end + 1);
+            return std::iter::successors(Some(0), |at| line_end(*at)).last().unwrap_or(0);
+        }
         // The unquoted stretches are looked at from the last, which nearly always has a line end.
         let (mut unquoted, mut start, mut at) = (Vec::new(), 0, 0);
         while let Some(quote) = self.quote
@@ -28,7 +60,7 @@ impl Dialect {
             at = opening + 1;
             if self.starts_field(&bytes[..opening]) {
                 unquoted.push(Span::new(start, opening));
-                at = closing(bytes, opening, quote).map_or(bytes.len(), |(closing, _)| closing + 1);
+                at = self.closing(bytes, opening, quote).map_or(bytes.len(), |(closing, _)| closing + 1);
                 start = at;
             }
         }
@@ -47,19 +79,6 @@ impl Dialect {
             None | Some(b'\n' | b'\r') => before.len() == length,
             Some(&byte) => byte == self.delimiter,
         }
-    }
-}
-
-/// The offset of the quote that closes a field, and whether the field has doubled quotes.
-#[inline]
-fn closing(bytes: &[u8], opening: usize, quote: u8) -> Option<(usize, bool)> {
-    let (mut at, mut doubled) = (opening + 1, false);
-    loop {
-        at += memchr(quote, &bytes[at..])?;
-        if bytes.get(at + 1) != Some(&quote) {
-            return Some((at, doubled));
-        }
-        (at, doubled) = (at + 2, true);
     }
 }
 
@@ -97,16 +116,16 @@ impl Rows {
         self.at.min(self.end)
     }
 
-    /// Whether the field at this span was in quotes.
+    /// Whether the field at this span is text even if it is empty, as it was in quotes or in a dump.
     #[inline]
     pub fn is_quoted(&self, span: Span) -> bool {
-        span.start > 0 && Some(self.bytes[span.start as usize - 1]) == self.dialect.quote
+        span.start > 0 && (Some(self.bytes[span.start as usize - 1]) == self.dialect.quote || self.dialect.is_dump())
     }
 
     /// Adds the fields of the next row to `fields`, but no more than one past the limit on columns.
     #[inline]
     pub fn next(&mut self, fields: &mut Vec<Span>) -> Option<Row> {
-        let Dialect { delimiter, quote, spaced } = self.dialect;
+        let Dialect { delimiter, quote, spaced, escapes } = self.dialect;
         let (first, mut start, mut count, mut flaw) = (self.at, self.at, 0, None);
         if first >= self.end {
             return None;
@@ -117,6 +136,8 @@ impl Rows {
                 let (field, end) = self.quoted(start, &mut flaw);
                 next = Marks::from(&self.marks, end + 1);
                 (field, end)
+            } else if escapes {
+                self.unquoted_with_escapes(start)
             } else {
                 let end = next.take(&self.marks);
                 (Span::new(start, end), end)
@@ -138,22 +159,59 @@ impl Rows {
         Some(Row { text: first..end, fields: count, is_blank, flaw })
     }
 
+    /// The field at `start`, and the offset of the delimiter or line end after it.
+    #[inline(never)]
+    fn unquoted_with_escapes(&mut self, start: usize) -> (Span, usize) {
+        let (delimiter, is_dump) = (self.dialect.delimiter, self.dialect.is_dump());
+        let ends = |byte| byte == delimiter || matches!(byte, b'\n' | b'\r');
+        let end = match is_dump {
+            true => escapes::find(&self.bytes[..self.end], start, ends).unwrap_or(self.end),
+            false => Marks::from(&self.marks, start).take(&self.marks),
+        };
+        let field = match &self.bytes[start..end] {
+            b"\\N" => Span::default(),
+            text if is_dump && (text.is_empty() || text.contains(&b'\\')) => self.unescape(start..end, None),
+            _ => Span::new(start, end),
+        };
+        (field, end)
+    }
+
+    fn unescape(&mut self, field: Range<usize>, quote: Option<u8>) -> Span {
+        let text = escapes::unescaped(&self.bytes[field], quote);
+        self.bytes.push(quote.unwrap_or(b' '));
+        self.bytes.extend_from_slice(&text);
+        Span::new(self.bytes.len() - text.len(), self.bytes.len())
+    }
+
     /// The field whose quote is at `opening`, and the offset of the delimiter or line end after it.
     #[inline]
     fn quoted(&mut self, opening: usize, flaw: &mut Option<&'static str>) -> (Span, usize) {
         let (quote, delimiter) = (self.bytes[opening], self.dialect.delimiter);
-        let Some((closing, doubled)) = closing(&self.bytes[..self.end], opening, quote) else {
-            *flaw = Some("a quote is not closed; if quotes are plain text in this file, pass --quote none");
+        let is_escaped = |field: &[u8]| !self.dialect.escapes && memchr::memmem::find(field, &[b'\\', quote]).is_some();
+        let flaw_at = |field: &[u8], usual| Some(if is_escaped(field) { ESCAPED_QUOTE } else { usual });
+        let Some((closing, doubled)) = self.dialect.closing(&self.bytes[..self.end], opening, quote) else {
+            *flaw = flaw_at(
+                &self.bytes[opening..self.end],
+                "a quote is not closed; if quotes are plain text in this file, pass --quote none",
+            );
             return (Span::default(), self.end);
         };
         let end = Marks::from(&self.marks, closing).take(&self.marks);
         if self.bytes[closing + 1..end].iter().any(|&byte| byte != b' ') {
             // Tab-separated files seldom quote, and have titles such as "Heroes" (live).
-            if delimiter == b'\t' && memchr2(b'\t', b'\n', &self.bytes[opening..end]).is_none() {
+            if delimiter == b'\t'
+                && memchr2(b'\t', b'\n', &self.bytes[opening..end]).is_none()
+                && !is_escaped(&self.bytes[opening..end])
+            {
                 return (Span::new(opening, end), end);
             }
-            *flaw =
-                Some("a quote inside quotes is not doubled; if quotes are plain text in this file, pass --quote none");
+            *flaw = flaw_at(
+                &self.bytes[opening..end],
+                "a quote inside quotes is not doubled; if quotes are plain text in this file, pass --quote none",
+            );
+        }
+        if self.dialect.escapes {
+            return (self.unescape(opening + 1..closing, Some(quote)), end);
         }
         (if doubled { self.undouble(opening + 1..closing, quote) } else { Span::new(opening + 1, closing) }, end)
     }

@@ -12,7 +12,9 @@ use tokio::sync::Mutex;
 use super::generations::PENDING;
 use super::route::{Route, Way, is_view};
 use super::{Publish, Store, Trace};
-use crate::adapter::{Batches, DataFile, Effect, ExternalTable, LoadMark, Origin, Statement, StorageKey, Upload, View};
+use crate::adapter::{
+    Alteration, Batches, DataFile, Effect, ExternalTable, LoadMark, Origin, Statement, StorageKey, Upload, View,
+};
 use crate::driver::{Fate, Job, Load, Staged, Steps};
 use crate::model::scratch::Role;
 use crate::recovery::{Guard, Setback};
@@ -38,11 +40,8 @@ impl Load for Publication {
         self.store.plan(&self.folder()?, table.as_ref(), steps).await?;
         steps.verify(table.map(|table| job.rows(Origin::External(table.id), None)).as_ref()).await?;
         self.guard.plan(steps);
-        if let Some(files) = existing.and_then(|table| table.external.as_ref())
-            && !(job.shape.added.is_empty() || job.is_full_load())
-        {
-            let add = Statement::AddColumns(files.table.clone(), job.shape.added.clone());
-            steps.send("add the new columns", add).await?;
+        if !job.is_full_load() {
+            steps.alter().await?;
         }
         let view = |id, replace| Statement::PublishView(self.view(id, replace));
         match self.way {
@@ -124,7 +123,8 @@ impl Load for Publication {
 impl Publication {
     pub fn new(job: Arc<Job>, store: Store, way: Way, late_object: Option<StorageKey>) -> Self {
         let mut guard = Guard::new(job.clone(), store.recovery(&job.target));
-        guard.stands_alone = matches!(way, Way::AppendObject(_)) && job.shape.added.is_empty();
+        guard.stands_alone =
+            matches!(way, Way::AppendObject(_)) && job.alteration(job.existing()).is_ok_and(|it| it.is_empty());
         Self { job, store, guard, way, late_object, files: Vec::new(), upload: Mutex::default() }
     }
 
@@ -172,12 +172,12 @@ impl Publication {
         let mut current = self.guard.open(mark).await?;
         self.check_doubts(current.is_some())?;
         let job = self.job.clone();
-        let missing = self.missing_columns(current.as_ref()).map_err(Setback::Final)?;
-        if let Some(table) = current.as_ref().filter(|_| !missing.is_empty() && !job.is_full_load()) {
-            self.add_columns(table, missing).await?;
+        let alteration = self.alteration(current.as_ref()).map_err(Setback::Final)?;
+        if let Some(table) = current.as_ref().filter(|_| !alteration.is_empty() && !job.is_full_load()) {
+            self.alter(table, &alteration).await?;
             current = job.target.describe().await?;
-            self.missing_columns(current.as_ref())
-                .and_then(|_| job.check_widened(current.as_ref()))
+            self.alteration(current.as_ref())
+                .and_then(|_| job.check_altered(current.as_ref()))
                 .map_err(Setback::Final)?;
         }
         Ok(match (self.way.clone(), &current) {
@@ -212,11 +212,11 @@ impl Publication {
         Ok(())
     }
 
-    fn missing_columns(&self, current: Option<&TableInfo>) -> Result<Vec<Column>> {
+    fn alteration(&self, current: Option<&TableInfo>) -> Result<Alteration> {
         let job = &self.job;
         let is_foreign_view = current.is_some_and(|table| is_view(table) && table.external.is_none());
         match Route::choose(&self.store, &job.target, current, &job.load, &job.options)? {
-            Route::Folder(_) if !is_foreign_view => job.missing_columns(current),
+            Route::Folder(_) if !is_foreign_view => job.alteration(current),
             _ => Err(job.changed("it is another kind of table")),
         }
     }

@@ -1,19 +1,18 @@
 //! Changing what a table's name stands for: another generation, or the same with more columns.
 
 use super::{Publication, Publish, Trace, is_view};
-use crate::adapter::{Effect, ExternalTable, Statement, View};
+use crate::adapter::{Alteration, Effect, ExternalTable, Statement, View};
 use crate::model::scratch::Role;
 use crate::recovery::{Intent, Naming, Proof, Setback, is_refusal};
 use crate::strategy::insert_into::swap;
-use crate::{Column, Guarantee, Outcome, Result, TableInfo, TableKind};
+use crate::{Guarantee, Outcome, Result, TableInfo, TableKind};
 
 impl Publication {
-    pub(super) async fn add_columns(&mut self, table: &TableInfo, columns: Vec<Column>) -> Result<(), Setback> {
+    pub(super) async fn alter(&mut self, table: &TableInfo, alteration: &Alteration) -> Result<(), Setback> {
         self.store.live_folder(&self.job.target, table).await?;
-        self.job.add_columns(table, &columns).await?;
+        self.job.alter(table, alteration).await?;
         if let Some(files) = table.external.as_ref().filter(|_| is_view(table)) {
-            let mut definition = table.definition.clone();
-            definition.columns.extend(columns);
+            let definition = alteration.applied_to(&table.definition);
             // If this came late, it would point the view back at files that a full load has superseded.
             let view = View { id: table.id.clone(), table: files.table.clone(), definition, replace: true };
             self.flip(view, Intent { load: None, ..self.guard.intent(Proof::None, Naming::default()) }).await?;
