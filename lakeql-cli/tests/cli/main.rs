@@ -11,6 +11,8 @@ mod fabric;
 mod harness;
 mod output;
 mod races;
+#[cfg(feature = "iceberg")]
+mod second_load;
 #[cfg(unix)]
 mod signals;
 #[cfg(feature = "trino")]

@@ -10,7 +10,7 @@ use crate::{Column, ColumnType, TableDefinition};
 
 const UNTYPED: &str = "lakeql-untyped: ";
 const UTC: &str = "lakeql-utc: ";
-/// The most bytes of paths in a line. A Hive metastore keeps 4,000 of a comment.
+/// The most bytes of paths in a line. Some metastores keep 4,000 of a comment.
 const LINE_BYTES: usize = 1_800;
 
 /// The table with the types that are meant, and with its owner's comment alone.

@@ -49,12 +49,28 @@ async fn a_staged_file_that_is_gone_cut_short_or_of_another_format_fails_the_com
 async fn a_partition_keeps_one_spelling_from_its_addition_to_its_removal() {
     let lake = Fixture::new();
     let row = lake.query("SELECT 1 AS n, 'a+é' AS s, TIMESTAMP '2024-01-02 03:04:05' AS at").await;
-    lake.lake.write("t", row, LoadStrategy::Append).partition_by("s").partition_by("at").await.unwrap();
+    lake.lake.write("t", row, LoadStrategy::Append).partition_by("s/at").await.unwrap();
     lake.run("DELETE FROM t WHERE n = 1").await;
     let (added, removed) = (lake.action("t", 0, "add"), lake.action("t", 1, "remove"));
     assert!(added["path"].as_str().unwrap().starts_with("s=a%2B%C3%A9/at=2024-01-02%2003%253A04%253A05/"), "{added}");
     assert_eq!(added["partitionValues"], json!({ "s": "a+é", "at": "2024-01-02 03:04:05.000000" }));
     assert_eq!((&removed["path"], &removed["partitionValues"]), (&added["path"], &added["partitionValues"]));
+}
+
+#[tokio::test]
+async fn a_load_id_does_not_count_once_another_writer_has_restored_the_table_to_before_it() {
+    let lake = Fixture::new();
+    let is_loaded_now = async |n: i64| {
+        let write = lake.lake.write("t", lake.query(&format!("SELECT {n} AS n")).await, LoadStrategy::Append);
+        !write.load_id(n.to_string()).await.unwrap().already_loaded
+    };
+    assert!(is_loaded_now(1).await && is_loaded_now(2).await);
+    let url =
+        lake.lake.source().location() + "/" + lake.delta.folder(&lake.lake.resolve("t").unwrap()).unwrap().as_str();
+    let table = deltalake::open_table(deltalake::ensure_table_uri(url).unwrap()).await.unwrap();
+    table.restore().with_version_to_restore(0).await.unwrap();
+    assert!(!is_loaded_now(1).await && is_loaded_now(2).await && !is_loaded_now(2).await);
+    assert_eq!(lake.rows("SELECT * FROM t ORDER BY n").await, ["1", "2"]);
 }
 
 #[tokio::test]

@@ -116,7 +116,7 @@ fn no_row_is_taken_for_a_header_or_a_title() {
     assert_has(&load("a.csv", "a,b,,\nx,y,,\np,q,r,s\n1,2,,\n"), &["a varchar", "\nx|y|"]);
     assert_eq!(load("a.csv", "tags\na;b\nc;d\n"), "tags varchar\na;b\nc;d");
     assert_eq!(load_with("a.csv", "Staff\na,b\nx,y\n", "", |files| files.header_line(2)), "a varchar; b varchar\nx|y");
-    assert_has(&load("a.csv", "itemId,ItemID\n1,2\n"), &["itemId and ItemID"]);
+    assert_has(&load("a.csv", "itemId,ItemID\n1,2\n"), &["itemId bigint; ItemID_2 bigint"]);
 }
 
 #[test]
@@ -169,7 +169,8 @@ fn a_misshapen_row_is_an_error_with_its_line() {
     assert_has(&load("a.csv", "a,b\n\"x\ny\",2\n3\n"), &["a.csv line 4", "1 field where the header has 2"]);
     assert_has(&load("a.csv", "a,b\r1,2\r3,4,5\r"), &["line 3", "3 fields"]);
     assert_has(&load("a.csv", "a,b\n1,2\n3,\"cut"), &["line 3", "not closed"]);
-    assert_has(&load("a.csv", "a,b\n1,\"say \\\"hi\\\"\"\n"), &["line 2", "not doubled"]);
+    assert_has(&load("a.csv", "a,b\n1,\"say \\\"hi\\\"\"\n"), &["line 2", "--escape backslash"]);
+    assert_has(&load("a.csv", "a,b\n1,\"say \"hi\"\"\n"), &["line 2", "not doubled"]);
     let long = format!("a,b\n{}1\n", "1,\"two\nlines\"\n".repeat(200_000));
     assert_has(&load("a.csv", long), &["line 400002:"]);
 }
@@ -179,7 +180,7 @@ fn the_types_of_the_table_drive_the_parsing() {
     let columns = "N integer; zip varchar; price decimal(5,2); ok boolean; at time; none date";
     let loaded = load_with(
         "a.csv",
-        "n;zip;price;ok;at;none\n007;420;1,5;yes;9:05;\n7.0;1e5;NA;0;10:00:00,5;\n",
+        "n;zip;price;ok;at;none\n7;420;1,5;yes;9:05;\n7.0;1e5;NA;0;10:00:00,5;\n",
         columns,
         |files| files.column_type("ZIP", ColumnType::Text),
     );
@@ -187,7 +188,7 @@ fn the_types_of_the_table_drive_the_parsing() {
         7|420|1.50|true|09:05:00|∅\n7|1e5|∅|false|10:00:00.500|∅";
     assert_eq!(loaded, expected);
     assert_eq!(load_with("a.csv", "b\nAP8=\n", "b varbinary", |files| files), "b varbinary\n00ff");
-    assert_has(&load_with("a.csv", "b\nx!\n", "b varbinary", |files| files), &["line 2", "not Base64"]);
+    assert_has(&load_with("a.csv", "b\nx!\n", "b varbinary", |files| files), &["line 2", "hex or Base64"]);
     assert_has(
         &load_with("a.csv", "price\n1.505\n", columns, |files| files),
         &["line 2", "column price", "more digits"],
@@ -225,17 +226,13 @@ fn a_bad_value_fails_the_read_or_goes_to_the_rejects_file() {
 #[test]
 fn guesses_about_the_file_are_noted() {
     let folder = Folder::new();
-    let files = folder.file("a.csv", "Sales\n\nid,n,each\n1,2,$1.50\n2,3,$2\nTotal,5,\n");
+    let files =
+        folder.file("a.csv", "Sales\n\nid,n,each\n1,2,$1.50\n2,3,$2\nTotal,5,\n").totals(lakeql_input::Totals::Keep);
     let progress = files.progress();
     assert_has(&shown(files, &[]), &["id varchar; n bigint"]);
     assert_has(
         &progress.notes().join("\n"),
-        &[
-            "line 3 is taken for the header",
-            "column id is text",
-            "column each is text, as it has \"$1.50\"",
-            "line 6 looks like a row of totals",
-        ],
+        &["line 3 is taken for the header", "column id is text", "column each is text, as it has \"$1.50\""],
     );
 }
 

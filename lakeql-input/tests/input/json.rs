@@ -44,7 +44,7 @@ fn values_of_different_kinds_become_text() {
         "a.jsonl",
         "{\"v\":1.50,\"e\":{},\"n\":\"n/a\"}\n{\"v\":\"a\",\"n\":NaN}\n{\"v\":{\"k\": [1, \"\\n\"]},\"n\":2}",
     );
-    assert_eq!(loaded, "v varchar; e varchar; n double\n1.50|{}|∅\na|∅|NaN\n{\"k\":[1,\"\\n\"]}|∅|2.0");
+    assert_eq!(loaded, "v varchar; e map(varchar, unknown); n double\n1.50|{}|∅\na|∅|NaN\n{\"k\":[1,\"\\n\"]}|∅|2.0");
 }
 
 #[test]

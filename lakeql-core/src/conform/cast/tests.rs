@@ -242,7 +242,7 @@ fn map_keys_are_distinct_after_their_cast() {
     let to = |key| Map(Box::new(key), Box::new(Decimal(9, 3)));
     let keyed = |keys: &[&str]| map(&[1, 2], Arc::new(texts(keys)), ints(&[1, 2, 3]));
     gives(keyed(&["1", "1", "01"]), to(Text), "{1: 1.000} | {1: 2.000, 01: 3.000}");
-    fails(keyed(&["1", "1", "01"]), to(Int32), r#"row 2: a map has the key "1" twice"#);
+    fails(keyed(&["1", "1", "1.0"]), to(Int32), r#"row 2: a map has the key "1" twice"#);
     fails(keyed(&["1", "0", "-0"]), to(Float64), "twice");
     fails(keyed(&["1", "2", "x"]), to(Int32), "column c[key], row 2");
 }

@@ -1,5 +1,4 @@
 //! Sources and `lakeql.toml`, through `connect`. Nothing listens on port 1, so no test here reaches a server.
-#![cfg(all(feature = "delta", feature = "trino"))]
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
