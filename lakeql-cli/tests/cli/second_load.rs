@@ -231,7 +231,8 @@ fn fields_are_added_at_every_depth(lake: Lake) {
     lake.refuses(r#"{"m":{"a":2,"b":"x"}}"#, "", &[EVOLVE]);
     lake.loads(r#"{"m":{"a":2,"b":"x"}}"#, if lake.catalog == "hive" { REWRITE } else { EVOLVE });
     lake.loads(r#"{"l":[{"c":true}]}"#, in_lists);
-    lake.holds("m.a, m.b, l[1].a, l[1].c", &[",,,true", "1,,1,", "2,x,,"]);
+    let items = if lake.catalog.is_empty() { "l[1]['a'], l[1]['c']" } else { "l[1].a, l[1].c" };
+    lake.holds(&format!("m.a, m.b, {items}"), &[",,,true", "1,,1,", "2,x,,"]);
 }
 
 fn columns_are_widened_in_place_or_by_an_allowed_rewrite(lake: Lake) {
