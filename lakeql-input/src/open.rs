@@ -42,7 +42,8 @@ pub(crate) struct Reader {
 
 impl Reader {
     fn new(files: &Files, expected: &Expected) -> Result<Self> {
-        let (options, progress) = (files.options.clone(), files.progress.clone());
+        let (mut options, progress) = (files.options.clone(), files.progress.clone());
+        options.shaping.rename_declared(&mut options.types);
         let table = options.shaping.unshaped(&expected.columns);
         let declared =
             Vec::from_iter(options.shaping.unshaped(&options.types).into_iter().chain(options.shaping.ignored()));

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{Schema, SchemaRef};
 use lakeql_core::adapter::Partitioning;
 use lakeql_core::text::Span;
-use lakeql_core::{Error, Ident, Result};
+use lakeql_core::{Column, ColumnType, Error, Ident, Result};
 use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
 use percent_encoding::percent_decode_str;
 
@@ -31,9 +33,8 @@ pub(crate) fn around(root: &Path, file: &Path) -> PartitionValues {
     // A pattern's matches lose a leading `./`.
     let inner = file.strip_prefix(root).or_else(|_| file.strip_prefix(root.strip_prefix(".")?)).ok();
     let beneath = inner.and_then(Path::parent).map_or(0, |folders| folders.iter().count());
-    let whole = std::path::absolute(file).ok().filter(|_| file != "-").unwrap_or_default();
     let mut names = Vec::new();
-    for name in whole.parent().into_iter().flatten() {
+    for name in file.parent().into_iter().flatten() {
         if name == ".." { _ = names.pop() } else { names.push(name) }
     }
     let folder = |(depth, name): (usize, &std::ffi::OsStr)| {
@@ -79,6 +80,17 @@ impl Partitions {
         (Self(added), Arc::new(schema))
     }
 
+    /// The columns that some of the files with this schema have, with their positions and types.
+    pub fn within(&self, columns: &[Column]) -> Vec<(usize, Ident, Reading)> {
+        let position = |name: &Ident| columns.iter().position(|column| column.name == *name);
+        let known = |at: usize, own: &Reading| {
+            if own.ty == columns[at].ty { own.clone() } else { Reading::of(columns[at].ty.clone()) }
+        };
+        let shared =
+            self.0.iter().filter_map(|(name, own)| position(name).map(|at| (at, name.clone(), known(at, own))));
+        shared.filter(|(.., reading)| reading.ty != ColumnType::Null).collect()
+    }
+
     /// A batch of `source` with its values of these columns, under the schema from [`beside`](Self::beside).
     pub fn add_to(&self, batch: RecordBatch, source: &Source, schema: &SchemaRef) -> Result<RecordBatch> {
         if self.0.is_empty() {
@@ -86,13 +98,27 @@ impl Partitions {
         }
         let mut arrays = batch.columns().to_vec();
         for (name, reading) in &self.0 {
-            let value =
-                source.partitions.iter().find(|folder| folder.key == *name).and_then(|folder| folder.value.as_deref());
-            let array = repeat(name, value, reading, batch.num_rows());
-            arrays.push(array.map_err(|error| error.context(format_args!("{}: column {name}", source.name)))?);
+            arrays.push(of_folder(source, name, reading, batch.num_rows())?);
         }
         Ok(RecordBatch::try_new(schema.clone(), arrays)?)
     }
+}
+
+/// Gives the rows that have no value in a column from [`Partitions::within`] that of their file's folder.
+pub(crate) fn fill(batch: RecordBatch, source: &Source, columns: &[(usize, Ident, Reading)]) -> Result<RecordBatch> {
+    let (schema, mut arrays, rows) = batch.clone().into_parts();
+    let has_gaps = |(at, name, _): &&(usize, Ident, Reading)| {
+        batch.column(*at).logical_null_count() > 0 && source.partitions.iter().any(|folder| folder.key == *name)
+    };
+    for (at, name, reading) in columns.iter().filter(has_gaps) {
+        arrays[*at] = zip(&is_null(&arrays[*at])?, &of_folder(source, name, reading, rows)?, &arrays[*at])?;
+    }
+    Ok(RecordBatch::try_new_with_options(schema, arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+}
+
+fn of_folder(source: &Source, name: &Ident, reading: &Reading, rows: usize) -> Result<ArrayRef> {
+    let value = source.partitions.iter().find(|folder| folder.key == *name).and_then(|folder| folder.value.as_deref());
+    repeat(name, value, reading, rows).map_err(|error| error.context(format_args!("{}: column {name}", source.name)))
 }
 
 fn repeat(name: &Ident, value: Option<&str>, reading: &Reading, rows: usize) -> Result<ArrayRef> {

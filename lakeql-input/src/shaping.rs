@@ -24,6 +24,13 @@ impl Shaping {
         (!self.excluded.contains(own)).then(|| renamed.clone())
     }
 
+    /// Gives the new name to a column that is declared by its old one, as messages name it so.
+    pub fn rename_declared(&self, columns: &mut [Column]) {
+        for column in columns.iter_mut().filter(|column| self.renamed.iter().all(|(_, to)| *to != column.name)) {
+            column.name = self.name(&column.name).unwrap_or(column.name.clone());
+        }
+    }
+
     /// These columns under the names that they have in the input.
     pub fn unshaped(&self, columns: &[Column]) -> Vec<Column> {
         let origins: HashMap<_, _> = self.renamed.iter().map(|(from, to)| (to, from)).collect();

@@ -106,6 +106,7 @@ fn a_version_column_that_began_empty_compares_as_numbers(lake: Lake) {
     for row in ["1,,a", "1,9,b", "1,10,c", "1,9,d"] {
         lake.loads(&format!("id,v,name / {row}"), upsert);
     }
+    lake.refuses("id,v,name / 1,n.a.,e", &format!("{upsert} {REWRITE}"), &["version column v would become text"]);
     lake.holds("*", &["1,10,c"]);
 }
 
@@ -124,7 +125,9 @@ fn a_folder_anywhere_in_the_path_fills_its_column(lake: Lake) {
         assert_eq!(lake.write_paths(paths, "--partition-by dt")["rows"], 1);
     }
     lake.refuses("n / 4", "", &["partitioned by dt"]);
-    lake.holds("*", &["1,2026-01-01", "2,2026-01-02", "3,2026-01-03"]);
+    lake.space.save("own.csv", "n,dt\n5,2026-01-05\n");
+    assert_eq!(lake.write_paths("own.csv v=1/dt=2026-01-03", "")["rows"], 2);
+    lake.holds("*", &["1,2026-01-01", "2,2026-01-02", "3,2026-01-03", "3,2026-01-03", "5,2026-01-05"]);
 }
 
 fn a_key_that_only_some_rows_have_must_be_explained(lake: Lake) {
@@ -145,6 +148,10 @@ fn a_key_that_only_some_rows_have_must_be_explained(lake: Lake) {
     lake.holds("*", &["1,x,b", "2,c,y", "3,z,f", "4,,"]);
     lake.loads(patches, &format!("{upsert} --missing null"));
     lake.holds("*", &["1,A,", "2,,B", "3,,", "4,,"]);
+
+    // The first run adds the column, which the rerun then finds.
+    let (patches, flags) = (r#"{"id":1,"new":1} / {"id":2}"#, format!("{upsert} {EVOLVE} --load-id new"));
+    assert_eq!([(); 2].map(|()| lake.loads(patches, &flags)["already_loaded"].take()), [false, true]);
 }
 
 fn instants_and_wall_clocks_meet_only_in_a_named_zone(lake: Lake) {
@@ -173,7 +180,12 @@ fn backslashes_are_undone_only_when_asked(lake: Lake) {
         lake.loads(lines, "--escape backslash");
     }
     lake.loads("id\ta\tb / 4\t\\N\tx\\ny", "--escape none");
-    lake.holds("id, length(a), length(b), strpos(b, '\\')", &["1,,3,0", "2,0,5,3", "3,12,6,3", "4,2,4,2"]);
+    lake.loads("id\ta\tb / 5\t\\x41\\101\t\\N", "--escape backslash");
+    let tabs = "id\ta\tb / 6\t\"\\\"hi\\\" ok\"\tC:\\new";
+    lake.refuses(tabs, "", &["--escape backslash --quote '\"'"]);
+    lake.loads(tabs, "--escape backslash --quote \"");
+    let lengths = ["1,,3,0", "2,0,5,3", "3,12,6,3", "4,2,4,2", "5,2,,", "6,7,6,3"];
+    lake.holds("id, length(a), length(b), strpos(b, '\\')", &lengths);
 }
 
 fn numbers_in_names_sort_by_value(lake: Lake) {
@@ -254,6 +266,15 @@ fn columns_are_widened_in_place_or_by_an_allowed_rewrite(lake: Lake) {
     lake.holds("n, extract(hour FROM d), i, price", &[",,5000000000,12345.500", "10.0,0,1,1.250", "10.5,10,,0.125"]);
 }
 
+fn numbers_that_a_float_would_change_become_decimals(lake: Lake) {
+    lake.loads("a,b / 0.1,9007199254740993", "");
+    lake.loads("a / 9007199254740993", REWRITE);
+    lake.refuses("b / 0.5", REWRITE, &["--type 'b=decimal(38,S)'"]);
+    lake.loads("b / 0.5", &format!("{REWRITE} --type b=decimal(38,1)"));
+    lake.refuses(r#"{"a":[1]}"#, REWRITE, &["--schema replace"]);
+    lake.holds("sum(a), sum(b)", &["9007199254740993.100000000,9007199254740993.5"]);
+}
+
 fn epoch_numbers_need_their_unit(lake: Lake) {
     lake.loads("id,at / 1,2027-01-04 10:00:00", "");
     lake.refuses(r#"{"id":2,"at":1799056800}"#, "", &["--date-format epoch_s, epoch_ms or epoch_us"]);
@@ -283,6 +304,7 @@ macro_rules! cases {
             a_key_that_only_some_rows_have_must_be_explained, numbers_in_names_sort_by_value,
             a_load_id_counts_only_while_the_table_descends_from_its_commit, bytes_are_hex_or_base64,
             backslashes_are_undone_only_when_asked, rejected_rows_stay_text_in_a_spreadsheet,
+            numbers_that_a_float_would_change_become_decimals,
             a_row_of_totals_must_be_explained, epoch_numbers_need_their_unit, odd_headers_load_or_name_what_would_serve);
     };
     ($(#[$attribute:meta])* $name:ident: $lake:expr; everywhere $(, $case:ident)*) => {

@@ -28,6 +28,8 @@ pub(crate) struct Rules<'a> {
 pub(crate) struct Conformer {
     schema: SchemaRef,
     steps: Vec<Step>,
+    /// How many of the steps give values, and not flags.
+    values: usize,
     numbered: bool,
     hashed: bool,
     distinct_keys: DistinctKeys,
@@ -91,6 +93,7 @@ impl Conformer {
             distinct_keys: DistinctKeys::new(&Vec::from_iter(keys), rules.capabilities),
             schema: Column::to_arrow_schema(&staged_columns(sent, rules.numbered)),
             steps,
+            values: shape.values().len(),
             numbered: rules.numbered,
             hashed: rules.options.load_id.is_some(),
         })
@@ -123,7 +126,8 @@ impl Conformer {
         }
         let keys = self.steps.iter().zip(&arrays).filter(|(step, _)| step.is_key);
         self.distinct_keys.add(keys.map(|(_, array)| array), rows);
-        let inputs = self.steps.iter().zip(&arrays).filter(|(step, _)| matches!(step.source, Source::Input(..)));
+        let inputs =
+            self.steps[..self.values].iter().zip(&arrays).filter(|(step, _)| matches!(step.source, Source::Input(..)));
         let inputs: Vec<_> = inputs.map(|(step, array)| (&step.column.name, array)).collect();
         let hash = if self.hashed { fingerprint(&inputs) } else { 0 };
         if self.numbered {

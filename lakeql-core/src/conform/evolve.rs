@@ -65,7 +65,12 @@ impl Evolver<'_> {
             }
             _ if old.is_nested() || input.is_nested() || !self.evolves => old.clone(),
             _ => {
-                let wider = if old.is_integer() && *input == Text { Some(Text) } else { old.wider(&as_new()?) };
+                let wider = match (old, input) {
+                    (_, Text) if old.is_integer() => Some(Text),
+                    // That is what text gets whose digits a float would change.
+                    (ColumnType::Float64, ColumnType::Decimal(38, _)) => Some(input.clone()),
+                    _ => old.wider(&as_new()?),
+                };
                 let is_declared = |new: &ColumnType| self.in_place.promotions && reaches && old.is_promoted_to(new);
                 match wider.filter(|new| new != old).map(|new| (is_declared(&new), new)) {
                     Some((in_place, new)) if self.may_change(in_place) => new,

@@ -159,7 +159,7 @@ impl Matching<'_> {
         }
         let mut evolver = Evolver {
             in_place: self.capabilities.evolution,
-            evolves: self.options.schema == SchemaMode::Evolve && !matches!(self.load, LoadStrategy::Delete(_)),
+            evolves: self.options.schema == SchemaMode::Evolve,
             allows_rewrite: self.options.allow_rewrite,
             new_column: &|column| self.new_column(column),
             rewrites: false,
@@ -172,7 +172,18 @@ impl Matching<'_> {
                 Some(_) if self.is_filled(&column.name) => {}
                 Some(&at) => {
                     let is_level = existing.partitioning.iter().any(|level| level.column == column.name);
-                    meant.columns[at].ty = evolver.evolve(&meant.columns[at], &column.ty, is_level)?;
+                    let wider = evolver.evolve(&meant.columns[at], &column.ty, is_level)?;
+                    if self.options.version_column.as_ref() == Some(&column.name)
+                        && meant.columns[at].ty.is_number()
+                        && !wider.is_number()
+                    {
+                        return Err(Error::schema(format!(
+                            "the version column {} would become text, in which 9 is above 10",
+                            column.name
+                        ))
+                        .advise("Leave out --allow-rewrite to see the value at fault"));
+                    }
+                    meant.columns[at].ty = wider;
                 }
                 None => meant.columns.push(self.check_new(&column, existing).and_then(|()| self.new_column(&column))?),
             }

@@ -59,7 +59,7 @@ impl Records {
 
 /// A table's own rows under its widened columns. `old` has the types that were [meant](super::remarks).
 pub(crate) fn rewritten(rows: Records, old: &[Column], columns: &[Column]) -> Result<Records> {
-    let leeway = Leeway { offsets: true, digits: true, ..Leeway::default() };
+    let leeway = Leeway { offsets: true, rewrites: true, ..Leeway::default() };
     rows.cast_by(columns, |field, column| {
         let read = Column::from_arrow_schema(&arrow::datatypes::Schema::new(vec![field.clone()]))?.remove(0).ty;
         let meant = old.iter().find(|old| old.name == column.name).map(|old| &old.ty);

@@ -10,7 +10,7 @@ use super::rewrite::Rewriting;
 use super::{Job, Load, Strategy, Target, Task, Terms};
 use crate::adapter::{LoadMark, Origin, blocking};
 use crate::conform::{Fill, Matching, remarks};
-use crate::{Column, Expected, Input, LoadStrategy, Missing, Records, Result, SchemaMode, WriteRequest};
+use crate::{Column, Expected, Input, LoadStrategy, Missing, Records, Result, SchemaMode, WriteOptions, WriteRequest};
 
 pub(super) struct Destination<S: Strategy> {
     pub task: Task,
@@ -84,7 +84,6 @@ impl<S: Strategy> Destination<S> {
         let mut fixed = all.iter().rev().filter(|_| options.schema != SchemaMode::Replace);
         let table = fixed.find_map(|destination| destination.terms.existing.as_ref());
         let widening = match options.schema {
-            _ if matches!(load, LoadStrategy::Delete(_)) => Widening::None,
             SchemaMode::Evolve if options.allow_rewrite => Widening::Any,
             SchemaMode::Evolve if target.writer.capabilities.evolution.promotions => Widening::Promotion,
             _ => Widening::None,
@@ -173,6 +172,9 @@ impl<S: Strategy> Destination<S> {
                 remarks::stored(&remarks::meant(definition), types, target.writer.capabilities.evolution.comments);
             definition.columns.iter_mut().for_each(|column| column.ty = types.stored_type(&column.ty));
         }
+        // A load that is in already is only compared, whatever its rows lack.
+        let options =
+            &WriteOptions { missing: terms.recorded.map(|_| Missing::Null).or(options.missing), ..options.clone() };
         let matching = Matching {
             table: &target.id,
             input,

@@ -85,7 +85,8 @@ pub(super) fn empties_table(table: &TableId, load: &LoadStrategy, options: &Writ
 pub(super) fn check_same_input(table: &TableId, mark: Option<&LoadMark>, recorded: i64) -> Result<()> {
     match mark {
         Some(mark) if mark.fingerprint != recorded => Err(Error::input(format!(
-            "load id {} was used for different input or another load strategy in {table}. Give this load a new id",
+            "load id {} was used for different input or another load strategy in {table}. Give this load a new id, \
+             unless it is the same and a column has since been widened: then its rows are there already",
             mark.id
         ))),
         _ => Ok(()),

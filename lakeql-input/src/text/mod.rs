@@ -19,7 +19,7 @@ use self::chunks::{Chunk, Chunks};
 use crate::align::Part;
 use crate::open::{Reader, Types};
 use crate::parallel::{detached, in_order};
-use crate::partitions::Partitions;
+use crate::partitions::{Partitions, fill};
 use crate::rejects::{Fault, Reject};
 use crate::source::Source;
 
@@ -112,13 +112,14 @@ pub(crate) async fn open<T: TextFiles>(
         .filter_map(|reading| reading.note.clone())
         .for_each(|note| input.reader.progress.note(note));
 
-    let own = Column::to_arrow_schema(&input.files.columns(&plan));
+    let columns = input.files.columns(&plan);
+    let (own, shared) = (Column::to_arrow_schema(&columns), partitions.within(&columns));
     let (added, schema) = partitions.beside(&own);
     let (size, with) = (input.files.chunk_bytes(&seen, &plan), schema.clone());
     let parsed = input.each_chunk(size, usize::MAX, move |files, chunk| {
         let source = chunk.place.source.clone();
         let Parsed { batch, rejects } = files.parse(chunk, &plan, &own, guessing.then_some(&seen))?;
-        Ok((added.add_to(batch, &source, &with)?, rejects, source))
+        Ok((added.add_to(fill(batch, &source, &shared)?, &source, &with)?, rejects, source))
     });
     let batches = parsed.try_filter_map(move |(batch, rejects, source)| {
         let reader = input.reader.clone();

@@ -15,6 +15,6 @@ mod spelling;
 
 pub use self::decide::{Habits, Reading};
 pub use self::evidence::Evidence;
-pub use self::outgrow::{WIDEN, Widening, ZONE, code_remedy};
+pub use self::outgrow::{RELOAD, WIDEN, Widening, ZONE, code_remedy};
 pub use self::reader::ColumnReader;
 pub use self::spelling::Spelling;

@@ -8,6 +8,9 @@ use crate::text::Problem;
 /// What serves wherever a column is too narrow.
 pub const WIDEN: &str = "To widen the column, pass --schema evolve --allow-rewrite";
 
+/// What serves where no wider type does.
+pub const RELOAD: &str = "To hold both kinds, load all the files again in a full load with --schema replace";
+
 /// How far a write may widen a table's column.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Widening {
@@ -27,7 +30,7 @@ impl Evidence {
     pub(super) fn outgrown(&self, given: &ColumnType, widening: Widening) -> Option<ColumnType> {
         let (whole, scale) = self.needed;
         let has_fractions = scale > 0 || self.has(SPECIAL);
-        let is_code = self.has(ZEROS) || (self.has(CODE_LIKE) && !self.has(FRACTION));
+        let is_code = self.has(ZEROS) || (self.has(CODE_LIKE) && !has_fractions);
         let is_stray = self.has(ODD | BOOLEAN | MOMENT | TIME) && widening == Widening::Any;
         let exact = |least_scale: u32| {
             let scale = scale.max(least_scale.min(38_u32.saturating_sub(whole)));
@@ -61,10 +64,14 @@ impl Reading {
         Some(match problem {
             Problem::Code => code_remedy(column, &self.ty),
             Problem::NoZone | Problem::Offset => ZONE.into(),
+            _ if self.ty == Date && kind & INTEGER != 0 && self.spelling.epoch.is_some() => {
+                format!("To keep its time of day, pass --type {column}=timestamp --schema evolve --allow-rewrite")
+            }
             _ if is_moment && kind & INTEGER != 0 && self.spelling.epoch.is_none() && text.len() > "20270131".len() => {
                 "To read it as a time since 1970, pass --date-format epoch_s, epoch_ms or epoch_us".into()
             }
             _ if self.spelling.of_table.is_none() => return None,
+            _ if self.ty == Date && kind & ZONED != 0 => RELOAD.into(),
             Problem::Inexact | Problem::OutOfRange if self.ty == Float32 => {
                 format!("To widen the column, pass --type {column}=double --schema evolve --allow-rewrite")
             }
@@ -80,11 +87,14 @@ pub const ZONE: &str = "To say which zone the wall-clock times are in, pass --ti
 /// What serves for a code that meets a column of numbers.
 pub fn code_remedy(column: &str, ty: &ColumnType) -> String {
     let as_text = if ty.is_integer() { "--schema evolve --allow-rewrite" } else { "a full load with --schema replace" };
-    format!(
-        "To take it as a number, pass --type {}; to make the column text, use {as_text}",
-        match ty {
-            Decimal(..) => format!("'{column}={ty}'"),
-            _ => format!("{column}={ty}"),
+    match ty {
+        // Only a whole column can be declared.
+        _ if !column.starts_with('"') && column.contains(['.', '[']) => {
+            format!("To make the field text, use {as_text}")
         }
-    )
+        Decimal(..) => {
+            format!("To take it as a number, pass --type '{column}={ty}'; to make the column text, use {as_text}")
+        }
+        _ => format!("To take it as a number, pass --type {column}={ty}; to make the column text, use {as_text}"),
+    }
 }

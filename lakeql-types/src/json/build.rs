@@ -12,7 +12,7 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, I
 use super::layout::{Layout, Node};
 use super::shape::Named;
 use super::tape::{Declared, MISSING, Tape, Token};
-use crate::infer::{ColumnReader, Reading};
+use crate::infer::{ColumnReader, RELOAD, Reading};
 use crate::text::{self, Problem};
 use crate::{ColumnType, Error, Ident, Result};
 
@@ -239,7 +239,10 @@ impl<'a> Build<'a> {
     fn refuse(&mut self, at: u32, problem: Problem, reading: &Reading) {
         let mut spelled = Vec::new();
         self.tape.spell(at, &mut spelled);
-        let remedy = reading.remedy(&self.spelled_path(), &spelled, problem);
+        let is_other_kind =
+            reading.ty.is_nested() || matches!(self.tape.token(at), Token::List(_) | Token::Object(_) | Token::Map(_));
+        let remedy =
+            if is_other_kind { Some(RELOAD.into()) } else { reading.remedy(&self.spelled_path(), &spelled, problem) };
         self.fail(at, problem.describe(&spelled, &reading.ty));
         self.bad.last_mut().into_iter().for_each(|bad| bad.remedy.clone_from(&remedy));
     }

@@ -44,7 +44,7 @@ impl Leaf {
             (_, Other(_)) => return Err("lakeql cannot write that type, so leave the column out"),
             (Boolean, Boolean) | (Uuid, Uuid) => Route::Same,
             _ if from.is_number() && to.is_number() => Route::Number,
-            (_, Text) if from.is_integer() && leeway.digits => Route::IntegerAsText,
+            (_, Text) if from.is_integer() && leeway.rewrites => Route::IntegerAsText,
             (Date | Timestamp(_), ZonedTimestamp(_)) if leeway.zone.is_none() => return Err(ZONE),
             (Date | Timestamp(_), Date | Timestamp(_) | ZonedTimestamp(_))
             | (ZonedTimestamp(_), Timestamp(_) | ZonedTimestamp(_))
@@ -128,6 +128,12 @@ impl Leaf {
                 }
                 (Problem::Inexact, Date) => {
                     format!("{} has a time of day, which date does not hold. {WIDEN}", show(array, at))
+                }
+                (Problem::Inexact | Problem::OutOfRange, _) if to.is_number() && self.leeway.rewrites => {
+                    format!(
+                        "{why}. To keep it, pass --type '{}=decimal(38,S)' with a scale that holds every value",
+                        self.path
+                    )
                 }
                 (Problem::Inexact | Problem::OutOfRange, _) if to.is_number() => format!("{why}. {WIDEN}"),
                 (Problem::Code, _) => format!("{why}. {}", code_remedy(&self.path, to)),

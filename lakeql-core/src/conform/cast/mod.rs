@@ -42,8 +42,8 @@ pub(crate) struct Leeway {
     pub offsets: bool,
     /// Take text such as `007` for a number.
     pub codes: bool,
-    /// Take an integer for text.
-    pub digits: bool,
+    /// The values are a table's own, on their way to a wider type. An integer may become text.
+    pub rewrites: bool,
 }
 
 enum Shape {

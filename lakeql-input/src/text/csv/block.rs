@@ -85,8 +85,10 @@ impl<'a> Block<'a> {
             }
             self.fields.truncate(self.ranges.len() * width);
             // It may have swallowed any number of rows, which must not count as one that is bad.
-            let remedy =
-                (row.flaw == Some(ESCAPED_QUOTE)).then(|| "If that escapes it, pass --escape backslash".to_owned());
+            // Tabs alone would make it a dump, which has no quotes.
+            let quote = if self.file.header.dialect.delimiter == b'\t' { " --quote '\"'" } else { "" };
+            let remedy = (row.flaw == Some(ESCAPED_QUOTE))
+                .then(|| format!("If that escapes it, pass --escape backslash{quote}"));
             if let Some(flaw) = row.flaw.filter(|_| self.spans_lines(&row)) {
                 let error = Error::input(format!("{}: {flaw}", self.place.of(&self.rows.bytes, row.text.start)));
                 return Err(remedy.iter().fold(error, Error::advise));

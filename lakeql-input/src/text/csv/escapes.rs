@@ -17,19 +17,30 @@ pub(super) fn find(bytes: &[u8], mut at: usize, ends: impl Fn(u8) -> bool) -> Op
 
 /// The text that an escaped field stands for. Within quotes, a doubled quote is one too.
 pub(super) fn unescaped(field: &[u8], quote: Option<u8>) -> Vec<u8> {
-    let (mut text, mut bytes) = (Vec::with_capacity(field.len()), field.iter().copied());
-    while let Some(byte) = bytes.next() {
-        text.push(match (byte == b'\\' || Some(byte) == quote).then(|| bytes.next()).flatten() {
-            Some(b't') => b'\t',
-            Some(b'n') => b'\n',
-            Some(b'r') => b'\r',
-            Some(b'b') => 0x08,
-            Some(b'f') => 0x0c,
-            Some(b'v') => 0x0b,
-            Some(b'Z') => 0x1a,
-            Some(b'0') => 0,
-            escaped => escaped.unwrap_or(byte),
-        });
+    let (mut text, mut rest) = (Vec::with_capacity(field.len()), field);
+    let number = |digits: &[u8], radix| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
+    while !rest.is_empty() {
+        let (byte, length) = match rest {
+            [b'\\', b'x', high, _, ..]
+                if high.is_ascii_hexdigit()
+                    && let Some(byte) = number(&rest[2..4], 16) =>
+            {
+                (byte, 4)
+            }
+            // MySQL writes a NUL as `\0`, whatever follows it.
+            [b'\\', b'1'..=b'3', _, _, ..] if let Some(byte) = number(&rest[1..4], 8) => (byte, 4),
+            [b'\\', letter, ..] => (
+                b"tnrbfvZ0"
+                    .iter()
+                    .position(|known| known == letter)
+                    .map_or(*letter, |at| b"\t\n\r\x08\x0c\x0b\x1a\0"[at]),
+                2,
+            ),
+            [first, _, ..] if Some(*first) == quote => (*first, 2),
+            _ => (rest[0], 1),
+        };
+        text.push(byte);
+        rest = &rest[length..];
     }
     text
 }
