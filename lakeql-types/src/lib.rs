@@ -1,9 +1,11 @@
-//! The names, column types and errors of lakeql, and the exact reading of text and JSON into those types.
+//! The names, column types and errors of lakeql, and the exact reading of text, JSON and Arrow into those types.
 //!
 //! It lies below `lakeql-core`, which re-exports what adapters and pipelines need of it.
 
 mod error;
-// These two serve `lakeql-core` and `lakeql-input` alone.
+// These three serve `lakeql-core` and `lakeql-input` alone.
+#[doc(hidden)]
+pub mod cast;
 #[doc(hidden)]
 pub mod infer;
 #[doc(hidden)]

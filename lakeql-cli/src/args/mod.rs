@@ -72,12 +72,12 @@ Examples:
       --partition-by day:year/day:month --dry-run
   lakeql write orders.parquet --table sales.orders --mode append \\
       --source trino://etl@trino.example.com/iceberg \\
-      --storage s3://lake/tables --staging-catalog hive")]
+      --iceberg-catalog https://catalog.example.com")]
     Write {
         #[command(flatten)]
         load: LoadArgs,
         #[command(flatten)]
-        input: InputArgs,
+        input: Box<InputArgs>,
     },
 
     /// Load the result of a query on one source into a table of another, or of the same

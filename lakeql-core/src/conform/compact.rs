@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Decimal64Type, Field, FieldRef, Int32Type, Schema, SchemaRef};
+use lakeql_types::cast::{all_pass, relabel_all};
 
-use super::cast::all_pass;
 use crate::adapter::expand;
 use crate::{ColumnType, Result};
 
@@ -80,6 +80,11 @@ pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> R
     let schema =
         if pairs().any(differs) { Arc::new(Schema::new(Vec::from_iter(pairs().map(field)))) } else { schema.clone() };
     Ok(RecordBatch::try_new_with_options(schema, arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+}
+
+/// The same values under the names of `schema`, at every depth, without copying them.
+pub(crate) fn relabel(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    batch(schema, relabel_all(rows.columns(), schema.fields())?, rows.num_rows())
 }
 
 #[cfg(test)]

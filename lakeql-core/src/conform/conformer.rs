@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, TimestampM
 use arrow::compute::{CastOptions, DatePart, cast_with_options, date_part};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
+use lakeql_types::cast::{Caster, Leeway, relabel_array};
 
-use super::cast::{Caster, Leeway, relabel_array};
 use super::fingerprint::fingerprint;
 use super::keys::DistinctKeys;
 use super::{Fill, Shape, compact};

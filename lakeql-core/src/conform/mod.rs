@@ -1,6 +1,5 @@
 //! Conform: match the input to the table by name, and cast exactly or fail.
 
-pub(crate) mod cast;
 pub(crate) mod compact;
 mod conformer;
 mod evolve;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::Field;
 use futures::{StreamExt, TryStreamExt};
+use lakeql_types::cast::{Caster, Leeway};
 
-use super::cast::{Caster, Leeway};
 use crate::model::task::blocking;
 use crate::text::TimeZone;
 use crate::{Column, ColumnType, Error, Records, Result};

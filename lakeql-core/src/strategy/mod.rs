@@ -9,8 +9,9 @@
 pub(crate) mod external_storage;
 pub(crate) mod insert_into;
 
+pub use lakeql_types::cast::Caster;
+
 pub use self::insert_into::{InsertFrom, Staging, StagingTable};
-pub use crate::conform::cast::Caster;
 pub use crate::driver::{Fate, Job, Landing, Load, Settings, Staged, Steps, Strategy, Target, Task, Terms};
 pub use crate::files::{FileWriter, SpillFile, Spilled};
 pub use crate::recovery::Recovery;

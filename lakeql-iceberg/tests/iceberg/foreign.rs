@@ -128,7 +128,8 @@ async fn files_of_an_older_spec_send_only_an_overwrite_through_trino() {
 #[ignore = "needs scripts/servers"]
 async fn what_cannot_be_committed_directly_goes_through_trino_and_the_plan_says_why() {
     let row = "SELECT 1 id, 2 \"a b\", UUID '12151fd2-7586-11e9-8f9e-2a86e4085a59' u";
-    let cases: [(Option<&str>, LoadStrategy, fn(Write) -> Write, &str); 6] = [
+    type Options = fn(Write) -> Write;
+    let cases: [(_, _, Options, _); 6] = [
         (Some("format = 'ORC'"), Append, |write| write, "files are ORC"),
         (Some("partitioning = ARRAY['\"a b\"']"), Append, |write| write, "no plain name"),
         (Some("sorted_by = ARRAY['x']"), FullLoad, |write| write.schema(SchemaMode::Replace), "dropped or retyped"),

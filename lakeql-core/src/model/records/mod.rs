@@ -24,7 +24,7 @@ pub struct Records {
     schema: SchemaRef,
     batches: BoxStream<'static, Result<RecordBatch>>,
     /// The rows behind the batches, while none has been taken, if a table may want them otherwise.
-    kept: Option<Kept>,
+    kept: Option<Box<Kept>>,
 }
 
 impl Records {

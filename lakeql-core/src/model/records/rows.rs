@@ -64,13 +64,13 @@ impl Records {
             Ok((batches, if keeps { tapes } else { Vec::new() }))
         });
         let (batches, tapes): (Vec<_>, Vec<_>) = built.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let kept = keeps.then(|| Kept { parts: tapes.into_iter().flatten().collect(), shape, is_json });
+        let kept = keeps.then(|| Box::new(Kept { parts: tapes.into_iter().flatten().collect(), shape, is_json }));
         Ok(Self { kept, ..Self::from_batches(target.schema, batches.concat()) })
     }
 
     /// The records as a file of the same rows would be read for this write.
     pub(crate) fn reread(mut self, expected: &Expected) -> Result<Self> {
-        let Some(Kept { parts, mut shape, is_json }) = self.kept.take() else { return Ok(self) };
+        let Some(Kept { parts, mut shape, is_json }) = self.kept.take().map(|kept| *kept) else { return Ok(self) };
         let (table, mut spelling) =
             (if is_json { &expected.columns[..] } else { &[] }, expected.spelling(Spelling::default(), &[]));
         let decide = |shape: &Shape, spelling: &Spelling| {

@@ -5,7 +5,7 @@ use futures::StreamExt;
 
 use super::Store;
 use crate::adapter::{Batches, ExternalTable, FileSupport, Origin, Rows};
-use crate::conform::cast::relabel;
+use crate::conform::compact::relabel;
 use crate::driver::{Job, Staged, Steps};
 use crate::model::scratch::{Role, Run};
 use crate::strategy::insert_into::Staging;

@@ -269,7 +269,8 @@ fn relabelling_renames_at_every_depth() {
     let batch = RecordBatch::try_from_iter([("m", Arc::new(map(&[1], ints(&[1]), values)) as ArrayRef)]).unwrap();
     let inner = Struct(vec![Column::new("new", Timestamp(6))]);
     let schema = Column::to_arrow_schema(&[Column::new("n", Map(Box::new(Int64), Box::new(List(Box::new(inner)))))]);
-    let relabelled = relabel(&batch, &schema).unwrap();
+    let relabelled =
+        RecordBatch::try_new(schema.clone(), relabel_all(batch.columns(), schema.fields()).unwrap()).unwrap();
     assert_eq!(shown(relabelled.column(0)), "{1: [{new: 1970-01-01T00:00:00.000007}]}");
     assert_eq!(relabelled.column(0).as_map().keys().as_primitive::<Int64Type>().values(), &[1]);
 }

@@ -7,11 +7,10 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::util::display::array_value_to_string;
 
-use lakeql_types::infer::{WIDEN, ZONE, code_remedy};
-
 use super::temporal::{self, Precision};
 use super::{Cast, Leeway, Refusal, number};
 use crate::ColumnType;
+use crate::infer::{WIDEN, ZONE, code_remedy};
 use crate::text::{self, Problem};
 
 pub(super) struct Leaf {
@@ -171,6 +170,6 @@ pub(super) fn convert_each<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(
 }
 
 /// Whether every slot passes, NULL or not. It has no early exit, so that it runs on vectors.
-pub(crate) fn all_pass<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
+pub fn all_pass<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
     values.iter().fold(true, |passed, &value| passed & test(value))
 }

@@ -10,16 +10,13 @@ mod tests;
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, make_array, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, make_array, new_null_array};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::error::ArrowError;
 
 use self::leaf::Leaf;
-pub(super) use self::leaf::all_pass;
-use super::compact;
+pub use self::leaf::all_pass;
 use crate::text::TimeZone;
 use crate::{Column, ColumnType, Error, Result};
 
@@ -33,7 +30,7 @@ pub struct Caster {
 
 /// What a cast may do beyond keeping each value as it is.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Leeway {
+pub struct Leeway {
     /// Drop digits after the second.
     pub truncate: bool,
     /// Go between wall-clock times and instants in this zone.
@@ -91,12 +88,16 @@ impl Caster {
         Self::with(input, column, Leeway { truncate: truncate_timestamps, offsets: true, ..Leeway::default() })
     }
 
-    pub(crate) fn with(input: &Field, column: &Column, leeway: Leeway) -> Result<Self> {
+    /// As [`new`](Self::new), with all that a write may allow.
+    #[doc(hidden)]
+    pub fn with(input: &Field, column: &Column, leeway: Leeway) -> Result<Self> {
         let input = Column::from_arrow_schema(&Schema::new(vec![input.clone()]))?;
         Self::between(&input[0].ty, &column.ty, column.name.to_string(), leeway)
     }
 
-    pub(super) fn between(from: &ColumnType, to: &ColumnType, path: String, leeway: Leeway) -> Result<Self> {
+    /// The same by types. `path` names the column in messages.
+    #[doc(hidden)]
+    pub fn between(from: &ColumnType, to: &ColumnType, path: String, leeway: Leeway) -> Result<Self> {
         let inner = |from, to, step: &str| Self::between(from, to, format!("{path}{step}"), leeway);
         let shape = match (from, to) {
             (ColumnType::Null, _) => Shape::Nulls,
@@ -157,19 +158,17 @@ impl Caster {
     }
 }
 
-/// The same values under the names of `schema`, at every depth, without copying them.
-pub(crate) fn relabel(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    compact::batch(schema, relabel_all(batch.columns(), schema.fields())?, batch.num_rows())
-}
-
-fn relabel_all(arrays: &[ArrayRef], fields: &Fields) -> Result<Vec<ArrayRef>> {
+/// The same values under the names of `fields`, at every depth, without copying them.
+pub fn relabel_all(arrays: &[ArrayRef], fields: &Fields) -> Result<Vec<ArrayRef>> {
     arrays.iter().zip(fields).map(|(array, field)| relabel_array(array, field.data_type())).collect()
 }
 
-pub(super) fn relabel_array(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+/// The same for one array. A dictionary or a narrow decimal stays as it is.
+pub fn relabel_array(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     Ok(match (array.data_type(), target) {
-        (same, _) if same == target || compact::is_compact(same) => array.clone(),
+        (same, _) if same == target => array.clone(),
+        (DataType::Dictionary(..) | DataType::Decimal64(..), _) => array.clone(),
         (DataType::List(_), DataType::List(item)) => {
             let list = array.as_list::<i32>();
             let items = relabel_array(list.values(), item.data_type())?;
