@@ -9,11 +9,11 @@ use twox_hash::XxHash3_64;
 use super::refusals::{check_same_input, empties_table};
 use super::rewrite::Rewriting;
 use super::verify::{check_count, verify};
-use super::{Fate, Job, Load, Staged, clash_delays, unchanged};
+use super::{Fate, Job, Landing, Load, Staged, clash_delays, unchanged};
 use crate::adapter::{LoadMark, Origin};
 use crate::conform::{Feed, Tally};
 use crate::model::task::cancelled;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Outcome, Result};
 
 pub(super) struct Part {
     pub job: Arc<Job>,
@@ -98,8 +98,21 @@ impl Part {
         self.attempts().await
     }
 
-    /// Commits, and again while other writers get in the way.
+    /// Commits, and makes sure that the rival it gives way to is not its own commit.
     async fn attempts(&mut self) -> Fate {
+        let mut has_clashed = false;
+        match self.retry(&mut has_clashed).await {
+            fate @ (Fate::Fenced(_) | Fate::AlreadyLoaded(_)) if has_clashed => match self.load.has_landed().await {
+                Ok(true) => Fate::Landed(Landing::default()),
+                Ok(false) => fate,
+                Err(error) => Fate::InDoubt(error.with_outcome(Outcome::Unknown)),
+            },
+            fate => fate,
+        }
+    }
+
+    /// Commits, and again while other writers get in the way.
+    async fn retry(&mut self, has_clashed: &mut bool) -> Fate {
         let (job, target) = (&self.job, &self.job.target);
         let mut delays = clash_delays();
         while !target.cancel.is_cancelled() {
@@ -109,6 +122,7 @@ impl Part {
                     self.load.recorded().await.ok().flatten().map_or(Fate::Fenced(error), Fate::AlreadyLoaded)
                 }
             };
+            *has_clashed |= matches!(fate, Fate::Clashed(_));
             match (fate, delays.next()) {
                 (Fate::Clashed(error), Some(delay)) => {
                     tracing::info!(%error, "another writer got in the way; trying again");

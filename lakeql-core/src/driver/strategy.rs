@@ -68,6 +68,12 @@ pub trait Load: Send + Sync {
     /// It is called again after [`Fate::Clashed`].
     async fn commit(&mut self, mark: Option<&LoadMark>) -> Fate;
 
+    /// Asked before a load that has clashed is given up: whether its own commit is in the table after all.
+    /// A proxy that repeats a request makes a commit clash with itself.
+    async fn has_landed(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Removes what is no longer needed. It is called however far the write got, but never for a commit
     /// in doubt, which must keep its staging. An error here is a warning in the receipt.
     async fn finish(self: Box<Self>, fate: &Fate) -> Result<()>;

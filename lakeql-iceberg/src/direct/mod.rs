@@ -125,6 +125,10 @@ impl Load for Direct {
         }
     }
 
+    async fn has_landed(&self) -> Result<bool> {
+        self.is_in(self.pairing.catalog.load(&self.job.target.id).await?.as_ref()).await
+    }
+
     async fn finish(mut self: Box<Self>, fate: &Fate) -> Result<()> {
         let mut done = Ok(());
         let landed = self.last_sent.take().filter(|_| matches!(fate, Fate::Landed(_)));
@@ -204,9 +208,7 @@ impl Direct {
             Some(table) => Some(table),
             None => catalog.load(&target.id).await?,
         };
-        if let (Some(table), Some(upload), Some(_)) = (&current, self.uploads.last(), &self.last_sent)
-            && upload.is_in(table).await?
-        {
+        if self.is_in(current.as_ref()).await? {
             return Ok(Fate::Landed(Landing::default()));
         }
         if let (Some(mark), Some(table)) = (mark, &current)
@@ -239,6 +241,14 @@ impl Direct {
         let mut landing = Landing::default();
         landing.effect.deleted = prepared.deleted;
         Ok(settle::send(target, &*catalog, &request).await.unwrap_or(Fate::Landed(landing)))
+    }
+
+    /// Whether a request that was sent has put the files in the table.
+    async fn is_in(&self, table: Option<&LoadedTable>) -> Result<bool> {
+        match (table, self.uploads.last(), &self.last_sent) {
+            (Some(table), Some(upload), Some(_)) => upload.is_in(table).await,
+            _ => Ok(false),
+        }
     }
 
     /// The fingerprint that the table has for the load, or that a run which went through the engine has kept beside it.

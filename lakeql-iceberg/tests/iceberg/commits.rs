@@ -137,6 +137,30 @@ async fn a_commit_that_clashes_with_itself_keeps_its_files() {
 
 #[tokio::test]
 #[ignore = "needs scripts/servers"]
+async fn a_rewrite_that_clashes_with_itself_keeps_its_files() {
+    let (scratch, mut catalog) = (Scratch::new().await, Tapped::new(async { Ok(()) }));
+    scratch.lake.write("t", ids([1]), Append).await.unwrap();
+    catalog.repeats = true;
+    let (lake, rows) = (scratch.through(catalog), scratch.batch("SELECT 'a' id").await);
+    lake.write("t", rows, Append).schema(SchemaMode::Evolve).allow_rewrite(true).await.unwrap();
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["1", "a"]);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
+async fn a_rewrite_gives_way_to_a_rival_and_leaves_no_files() {
+    let scratch = Scratch::new().await;
+    scratch.lake.write("t", ids([1]), Append).await.unwrap();
+    let (rival, rows) = (scratch.lake.write("t", ids([2]), Append), scratch.batch("SELECT 'a' id").await);
+    let lake = scratch.through(Tapped::new(async { rival.await.map(drop) }));
+    let error = lake.write("t", rows, Append).schema(SchemaMode::Evolve).allow_rewrite(true).await.unwrap_err();
+    assert_eq!((error.kind(), error.outcome()), (ErrorKind::Conflict, Outcome::Unchanged), "{error}");
+    assert_eq!(scratch.rows("SELECT * FROM t").await, ["1", "2"]);
+    assert_eq!(stored(&scratch, "data").await.len(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/servers"]
 async fn a_catalog_that_cannot_stage_a_table_gives_the_weaker_guarantee() {
     let (scratch, mut catalog) = (Scratch::new().await, Tapped::new(async { Ok(()) }));
     catalog.stages = false;
