@@ -13,7 +13,7 @@ use super::{Fate, Job, Landing, Load, Staged, clash_delays, unchanged};
 use crate::adapter::{LoadMark, Origin};
 use crate::conform::{Feed, Tally};
 use crate::model::task::cancelled;
-use crate::{Error, ErrorKind, Outcome, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Part {
     pub job: Arc<Job>,
@@ -105,7 +105,7 @@ impl Part {
             fate @ (Fate::Fenced(_) | Fate::AlreadyLoaded(_)) if has_clashed => match self.load.has_landed().await {
                 Ok(true) => Fate::Landed(Landing::default()),
                 Ok(false) => fate,
-                Err(error) => Fate::InDoubt(error.with_outcome(Outcome::Unknown)),
+                Err(error) => Fate::InDoubt(error),
             },
             fate => fate,
         }
