@@ -67,12 +67,23 @@ impl Write {
         self.set(|options| options.version_column = Some(column.into()))
     }
 
+    /// In an upsert or `scd2`: a row that has this value in this column deletes its key. The column is not stored.
+    pub fn delete_when(self, column: impl Into<Ident>, value: impl Into<String>) -> Self {
+        self.set(|options| options.delete_when = Some((column.into(), value.into())))
+    }
+
+    /// In an upsert or `scd2`: deletes the keys that the input lacks. Input with no rows needs
+    /// [`allow_empty`](Self::allow_empty).
+    pub fn delete_missing(self, delete: bool) -> Self {
+        self.set(|options| options.delete_missing = delete)
+    }
+
     /// Numbers new rows in this column, in input order, from above the table's largest value.
     pub fn auto_increment(self, column: impl Into<Ident>) -> Self {
         self.set(|options| options.auto_increment = Some(column.into()))
     }
 
-    /// Lets a full load with no rows empty the table, where that would be an error.
+    /// Lets a full load or [`delete_missing`](Self::delete_missing) with no rows empty the table, where that would be an error.
     pub fn allow_empty(self, allow: bool) -> Self {
         self.set(|options| options.allow_empty = allow)
     }

@@ -16,7 +16,7 @@ pub use lakeql_types::{
 
 pub use self::chore::{Chore, Maintenance};
 pub use self::partition::{Component, LOADED_AT, PartitionField, PartitionSpec, Transform};
-pub use self::records::{Expected, Input, OpenRecords, Records};
+pub use self::records::{Expected, FileSet, Input, InputFile, OpenRecords, Records};
 pub use self::report::{ColumnChange, ColumnPlan, Guarantee, Plan, Receipt, Step, TablePlan};
 pub use self::request::{LoadStrategy, Missing, Progress, SchemaMode, WriteOptions, WriteRequest};
 pub use self::table::{

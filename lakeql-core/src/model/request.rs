@@ -149,6 +149,10 @@ pub struct WriteOptions {
     pub keep_last: bool,
     /// The column that says which of two rows is newer.
     pub version_column: Option<Ident>,
+    /// The input column, and its value, that mark a row as the deletion of its key.
+    pub delete_when: Option<(Ident, String)>,
+    /// Whether keys that the input lacks are deleted.
+    pub delete_missing: bool,
     /// The column that numbers new rows.
     pub auto_increment: Option<Ident>,
     /// Whether a full load may empty the table.

@@ -1,12 +1,14 @@
 //! Rows on their way in or out: a schema and a stream of Arrow batches.
 
 mod expected;
+mod file_set;
 mod rows;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
@@ -16,6 +18,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
 pub use self::expected::Expected;
+pub use self::file_set::{FileSet, InputFile};
 use self::rows::Kept;
 use crate::{Column, Error, Result};
 
@@ -98,6 +101,11 @@ pub trait OpenRecords: Send {
     /// it all twice. If a later row proves them wrong, it fails with
     /// [`Condition::WrongGuess`](crate::Condition::WrongGuess), and the write starts again with `self`.
     fn guess(&self) -> Option<Box<dyn OpenRecords>> {
+        None
+    }
+
+    /// Its files, if only those that the table has not had are to be loaded. A write then opens those alone.
+    fn new_files(&self) -> Option<Arc<dyn FileSet>> {
         None
     }
 }
