@@ -11,8 +11,8 @@ use crate::scene::Scene;
 use crate::watch::role;
 
 /// The roles of scratch tables and objects that outlive a write by design.
-const LASTING_ROLES: [Role; 3] = [Role::DATA, Role::RETIRED, Role::LEDGER];
-const NOTE_ROLES: [Role; 4] = [Role::CLAIM, Role::BEAT, Role::INTENT, Role::LEDGER];
+const LASTING_ROLES: [Role; 4] = [Role::DATA, Role::RETIRED, Role::LEDGER, Role::FILES];
+const NOTE_ROLES: [Role; 5] = [Role::CLAIM, Role::BEAT, Role::INTENT, Role::LEDGER, Role::FILES];
 
 /// What lies in a scene's schemas, and which of the objects that its writers uploaded.
 #[derive(Debug, Default, PartialEq)]

@@ -13,6 +13,7 @@ mod list;
 
 mod checks;
 mod data;
+mod folder;
 mod inventory;
 mod kit;
 mod model;
@@ -35,7 +36,7 @@ use twox_hash::XxHash3_64;
 
 pub use self::kit::{Effort, Kit};
 pub use self::rig::Rig;
-use self::scene::Need::{AutoIncrement, Load, Partitions};
+use self::scene::Need::{AutoIncrement, Load, Partitions, Syncs};
 use self::scene::Scene;
 
 struct Check {

@@ -113,6 +113,18 @@ macro_rules! conformance_checks {
                 a_strict_insert_names_the_key_that_exists needs Load(LoadStrategy::insert_strict(["id"])),
                 auto_increment_numbers_new_rows_in_order needs AutoIncrement,
             }
+            changes {
+                random_changes_agree_with_a_model needs Syncs,
+                a_mirror_deletes_every_other_row_but_empties_a_table_only_if_allowed needs Syncs,
+                versions_follow_each_other_and_keep_what_the_input_lacks needs Syncs,
+                the_same_values_of_any_type_are_no_change needs Syncs,
+                writers_at_once_leave_one_current_version needs Syncs,
+                mirrors_at_once_end_as_one_of_them needs Syncs,
+            }
+            new_files {
+                only_files_that_the_table_has_not_had_are_loaded,
+                runs_at_once_neither_skip_nor_repeat_a_file,
+            }
             load_ids {
                 a_rerun_changes_nothing,
                 reruns_at_once_land_once,
@@ -141,6 +153,9 @@ macro_rules! conformance_checks {
                 insert_ignore_survives_faults needs Load(LoadStrategy::insert_ignore(["id"])),
                 insert_strict_survives_faults needs Load(LoadStrategy::insert_strict(["id"])),
                 delete_survives_faults needs Load(LoadStrategy::delete(["id"])),
+                a_change_feed_survives_faults needs Syncs,
+                scd2_survives_faults needs Syncs,
+                new_files_survive_faults,
                 a_first_write_survives_faults,
                 killed_reruns_land_once,
                 a_stalled_run_cannot_land_after_its_rerun,

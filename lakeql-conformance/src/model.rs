@@ -1,10 +1,11 @@
-//! The nine load strategies on rows in memory.
+//! The load strategies on rows in memory.
 
 use std::collections::BTreeMap;
 
-use lakeql_core::{ErrorKind, LoadStrategy, Write};
+use lakeql_core::{ErrorKind, Input, LoadStrategy, VALID_TO, Write};
 
 use crate::data::{Data, Row};
+use crate::folder::Folder;
 use crate::scene::Scene;
 use crate::value::Value;
 
@@ -12,10 +13,13 @@ use crate::value::Value;
 pub(crate) const TABLE: &str = "items";
 pub(crate) const HISTORY: &str = "items_all";
 pub(crate) const LATEST: &str = "items_latest";
+/// The table of `scd2`. In the model its rows end in whether they are current.
+pub(crate) const VERSIONS: &str = "items_versions";
 
 const ID: usize = 0;
 const PART: usize = 1;
 const VERSION: usize = 2;
+const CURRENT: usize = 4;
 
 /// Rows of `id` (the key), `part` (the partition) and `version`, with a `note` that tells them apart.
 pub(crate) fn items(rows: &[(i64, Option<&str>, i64)], note: &str) -> Data {
@@ -38,12 +42,27 @@ pub(crate) struct Step {
     pub keep_last: bool,
     pub versioned: bool,
     pub allow_empty: bool,
+    /// The positions of the rows that delete their keys, if it is a change feed.
+    pub deletions: Option<Vec<usize>>,
+    pub delete_missing: bool,
+    /// Whether each row is a file, in a folder that also has those of the [`Self::forerunner`].
+    pub new_files: bool,
 }
 
 impl Step {
     pub fn new(load: LoadStrategy, data: Data) -> Self {
         let partitioned = load == LoadStrategy::OverwritePartitions;
-        Self { load, data, partitioned, keep_last: false, versioned: false, allow_empty: false }
+        Self {
+            load,
+            data,
+            partitioned,
+            keep_last: false,
+            versioned: false,
+            allow_empty: false,
+            deletions: None,
+            delete_missing: false,
+            new_files: false,
+        }
     }
 
     /// A write that succeeds and changes the table that its [`Self::forerunner`] leaves.
@@ -54,17 +73,43 @@ impl Step {
 
     /// A write that fills the tables which this one writes to.
     pub fn forerunner(&self) -> Self {
-        let load = if self.load == LoadStrategy::FullLoadAppend { self.load.clone() } else { LoadStrategy::Append };
-        let data = items(&[(1, Some("a"), 1), (2, Some("b"), 1), (3, Some("b"), 1)], "old");
-        Self { partitioned: self.partitioned, ..Self::new(load, data) }
+        let has_own_tables = matches!(self.load, LoadStrategy::FullLoadAppend | LoadStrategy::Scd2(_));
+        let load = if has_own_tables { self.load.clone() } else { LoadStrategy::Append };
+        Self { partitioned: self.partitioned, new_files: self.new_files, ..Self::new(load, old_items()) }
     }
 
     pub fn tables(&self) -> &'static [&'static str] {
-        if self.load == LoadStrategy::FullLoadAppend { &[HISTORY, LATEST] } else { &[TABLE] }
+        match self.load {
+            LoadStrategy::FullLoadAppend => &[HISTORY, LATEST],
+            LoadStrategy::Scd2(_) => &[VERSIONS],
+            _ => &[TABLE],
+        }
     }
 
     pub fn write(&self, scene: &Scene) -> Write {
-        let mut write = scene.write(TABLE, &self.data, self.load.clone());
+        let data = match &self.deletions {
+            Some(_) => self
+                .data
+                .clone()
+                .texts("op", (0..self.data.rows.len()).map(|at| if self.deletes(at) { "D" } else { "U" })),
+            None => self.data.clone(),
+        };
+        if !self.new_files {
+            return self.write_input(scene, data.records());
+        }
+        let mut folder = Folder::of_rows(&data);
+        if data.rows != old_items().rows {
+            folder.files.extend(Folder::of_rows(&old_items()).files);
+        }
+        self.write_input(scene, folder)
+    }
+
+    pub fn write_input(&self, scene: &Scene, input: impl Into<Input>) -> Write {
+        let table = if self.tables() == [VERSIONS] { VERSIONS } else { TABLE };
+        let mut write = scene.write_input(table, input, self.load.clone()).delete_missing(self.delete_missing);
+        if self.deletions.is_some() {
+            write = write.delete_when("op", "d");
+        }
         if self.partitioned {
             write = write.partition_by("part");
         }
@@ -74,22 +119,31 @@ impl Step {
         write.keep_last(self.keep_last).allow_empty(self.allow_empty)
     }
 
-    /// The input's rows that count, one for each key.
-    fn picked(&self) -> Result<Vec<Row>, ErrorKind> {
-        let mut picked = BTreeMap::<&Value, &Row>::new();
-        for row in &self.data.rows {
+    fn deletes(&self, at: usize) -> bool {
+        self.deletions.as_ref().is_some_and(|deletions| deletions.contains(&at))
+    }
+
+    /// The input's rows that count, one for each key, each with whether it is a deletion.
+    fn picked(&self) -> Result<Vec<(&Row, bool)>, ErrorKind> {
+        let mut picked = BTreeMap::<&Value, (&Row, bool)>::new();
+        let takes_last = self.keep_last || (self.versioned && self.deletions.is_some());
+        for (at, row) in self.data.rows.iter().enumerate() {
             let wins = match (picked.get(&row[ID]), &self.load) {
                 (None, _) => true,
                 (_, LoadStrategy::InsertIgnore(_) | LoadStrategy::Delete(_)) => false,
-                (Some(earlier), _) if self.keep_last => !self.versioned || row[VERSION] >= earlier[VERSION],
+                (Some((earlier, _)), _) if takes_last => !self.versioned || row[VERSION] >= earlier[VERSION],
                 _ => return Err(ErrorKind::Constraint),
             };
             if wins {
-                picked.insert(&row[ID], row);
+                picked.insert(&row[ID], (row, self.deletes(at)));
             }
         }
-        Ok(picked.into_values().cloned().collect())
+        Ok(picked.into_values().collect())
     }
+}
+
+fn old_items() -> Data {
+    items(&[(1, Some("a"), 1), (2, Some("b"), 1), (3, Some("b"), 1)], "old")
 }
 
 /// The sorted rows of each table that exists.
@@ -101,7 +155,13 @@ impl Model {
     pub async fn read(scene: &Scene, tables: &[&'static str]) -> Self {
         let mut model = Self::default();
         for table in tables {
-            model.0.extend(scene.rows(table, &items(&[], "")).await.map(|rows| (*table, rows)));
+            let like = if *table == VERSIONS { items(&[], "").integers(VALID_TO, []) } else { items(&[], "") };
+            let Some(mut rows) = scene.rows(table, &like).await else { continue };
+            rows.iter_mut()
+                .filter_map(|row| row.get_mut(CURRENT))
+                .for_each(|end| *end = Value::Boolean(*end == Value::Null));
+            rows.sort();
+            model.0.insert(table, rows);
         }
         model
     }
@@ -114,7 +174,7 @@ impl Model {
     pub fn after(&self, step: &Step) -> Result<Self, ErrorKind> {
         use LoadStrategy as Load;
         let input = &step.data.rows;
-        let replaces = matches!(step.load, Load::FullLoad | Load::FullLoadAppend);
+        let replaces = matches!(step.load, Load::FullLoad | Load::FullLoadAppend) || step.delete_missing;
         if input.is_empty() && replaces && !step.allow_empty {
             return Err(ErrorKind::Input);
         }
@@ -130,7 +190,7 @@ impl Model {
             }
             next.0.insert(LATEST, input.clone());
         } else {
-            apply(next.0.entry(TABLE).or_default(), step)?;
+            apply(next.0.entry(step.tables()[0]).or_default(), step)?;
         }
         next.0.values_mut().for_each(|rows| rows.sort());
         Ok(next)
@@ -149,18 +209,32 @@ fn apply(table: &mut Vec<Row>, step: &Step) -> Result<(), ErrorKind> {
         table.extend(input.clone());
         return Ok(());
     }
-    for new in step.picked()? {
-        let known = table.iter().any(|row| row[ID] == new[ID]);
-        match (&step.load, known) {
-            (Load::Delete(_), _) => table.retain(|row| row[ID] != new[ID]),
-            (Load::Upsert(_) | Load::Update(_), true) => table
-                .iter_mut()
-                .filter(|row| row[ID] == new[ID] && (!step.versioned || row[VERSION] < new[VERSION]))
-                .for_each(|row| row.clone_from(&new)),
-            (Load::InsertStrict(_), true) => return Err(ErrorKind::Constraint),
-            (Load::Update(_), false) | (_, true) => {}
-            (_, false) => table.push(new),
+    let (picked, keeps_versions) = (step.picked()?, matches!(step.load, Load::Scd2(_)));
+    let is_current = |row: &Row| row.get(CURRENT) != Some(&Value::Boolean(false));
+    let current = |new: &Row| Vec::from_iter(new.iter().cloned().chain(keeps_versions.then_some(Value::Boolean(true))));
+    let ended = |row: &Row| keeps_versions.then(|| [&row[..CURRENT], &[Value::Boolean(false)]].concat());
+    let before = std::mem::take(table);
+    for row in &before {
+        let found = picked.iter().find(|(new, _)| new[ID] == row[ID]);
+        let is_behind =
+            |new: &Row, ties| !step.versioned || row[VERSION] < new[VERSION] || (ties && row[VERSION] == new[VERSION]);
+        match (&step.load, found) {
+            _ if !is_current(row) => table.push(row.clone()),
+            (Load::InsertStrict(_), Some(_)) => return Err(ErrorKind::Constraint),
+            (Load::Delete(_), Some(_)) => {}
+            (_, None) if step.delete_missing => table.extend(ended(row)),
+            (_, Some((new, true))) if is_behind(new, true) => table.extend(ended(row)),
+            (Load::Upsert(_) | Load::Update(_) | Load::Scd2(_), Some((new, false)))
+                if is_behind(new, false) && current(new) != *row =>
+            {
+                table.extend(ended(row).into_iter().chain([current(new)]))
+            }
+            _ => table.push(row.clone()),
         }
     }
+    let is_new = |new: &Row| !before.iter().any(|row| is_current(row) && row[ID] == new[ID]);
+    let inserts = !matches!(step.load, Load::Update(_) | Load::Delete(_));
+    table
+        .extend(picked.iter().filter(|(new, deletes)| inserts && !deletes && is_new(new)).map(|(new, _)| current(new)));
     Ok(())
 }

@@ -21,6 +21,7 @@ pub(crate) enum Need {
     Load(LoadStrategy),
     Partitions,
     AutoIncrement,
+    Syncs,
 }
 
 #[derive(Clone)]
@@ -126,6 +127,7 @@ impl Scene {
     pub fn supports(&self, load: &LoadStrategy) -> bool {
         match load {
             LoadStrategy::OverwritePartitions => self.can_merge() && self.can_partition(),
+            LoadStrategy::Scd2(_) => self.can_merge() && self.capabilities.syncs,
             _ => self.can_merge() || load.keys().is_none(),
         }
     }
@@ -136,11 +138,13 @@ impl Scene {
             Need::Load(load) => (load.clone(), self.supports(load)),
             Need::Partitions => (LoadStrategy::Append, self.can_partition()),
             Need::AutoIncrement => (LoadStrategy::Append, self.can_merge()),
+            Need::Syncs => (LoadStrategy::upsert(["id"]), self.supports(&LoadStrategy::scd2(["id"]))),
         };
         let write = |scene: &Self| scene.write("refused", &Data::named(&[(1, "a")]), load);
         let attempt = |scene: &Self| match need {
             Need::Partitions | Need::Load(LoadStrategy::OverwritePartitions) => write(scene).partition_by("name"),
             Need::AutoIncrement => write(scene).auto_increment("number"),
+            Need::Syncs => write(scene).delete_missing(true),
             Need::Load(_) => write(scene),
         };
         if !is_there {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use lakeql_core::adapter::{
-    AddsColumns, Alteration, Commit, Effect, ExternalTable, KeyCheck, Listing, LoadIds, LoadMark, Merges, Packer,
-    Renames, Rows, Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
+    AddsColumns, Alteration, Commit, Effect, ExternalTable, FilePages, KeyCheck, Listing, LoadIds, LoadMark, Merges,
+    Packer, Renames, Rows, Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
 };
 use lakeql_core::{
     AsOf, Chore, Column, DataSource, Ident, LoadId, Maintenance, Records, Result, SchemaId, StorageOps, TableEntry,
@@ -80,7 +80,15 @@ watched! {
         writer.views = inner.views.map(|part| Watched::new(part, watch) as _);
         writer.load_ids = inner.load_ids.map(|part| Watched::new(part, watch) as _);
         writer.tickets = inner.tickets.map(|part| Watched::new(part, watch) as _);
+        writer.file_pages = inner.file_pages.map(|part| Watched::new(part, watch) as _);
         Ok(writer)
+    }
+}
+
+watched! {
+    FilePages {
+        look pages(table: &TableId) -> Vec<(String, String)>, on table.name;
+        change put_pages(table: &TableId, pages: &[(String, String)], removed: &[String]) -> bool, on table.name;
     }
 }
 

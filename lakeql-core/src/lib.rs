@@ -32,7 +32,8 @@ pub use crate::model::{
     ExternalFiles, FileSet, Guarantee, Ident, Input, InputFile, LOADED_AT, LoadId, LoadStrategy, MAX_COLUMNS,
     MAX_NESTING, Maintenance, Missing, OpenRecords, Outcome, PartitionField, PartitionSpec, Plan, Progress, Properties,
     PropertyValue, Receipt, Records, Result, SchemaId, SchemaMode, Step, TableDefinition, TableEntry, TableId,
-    TableInfo, TableKind, TableName, TablePlan, Transform, Version, WriteOptions, WriteRequest, split_name, text,
+    TableInfo, TableKind, TableName, TablePlan, Transform, VALID_FROM, VALID_TO, Version, WriteOptions, WriteRequest,
+    split_name, text,
 };
 pub use crate::strategy::external_storage::{ExternalStorage, Publish};
 pub use crate::strategy::insert_into::InsertInto;

@@ -124,12 +124,14 @@ impl DataSource for DeltaLake {
                 ..Evolution::default()
             },
             keeps_missing: true,
+            syncs: true,
             ..Capabilities::basic("embedded Delta")
         };
         let lake = Arc::new(self.clone());
         let mut writer = Writer::new(capabilities, lake.clone());
         writer.merges = Some(lake.clone());
         writer.columns = Some(lake.clone());
+        writer.file_pages = Some(lake.clone());
         writer.load_ids = Some(lake);
         Ok(writer)
     }

@@ -11,7 +11,7 @@ use lakeql_storage::ParquetSerializer;
 use crate::direct::{Direct, Sighting, has_scratch};
 use crate::engine::{ByCatalog, ThroughEngine, with_staged_files};
 use crate::pairing::Pairing;
-use crate::table::{FileSettings, Site, current_manifests, definition, load_ids};
+use crate::table::{FileSettings, PagesInProperties, Site, current_manifests, definition, load_ids};
 use crate::{Catalog, LoadedTable, route};
 
 /// Uploads Parquet files and commits them to an Iceberg catalog, so that no row passes through the engine.
@@ -136,6 +136,8 @@ impl Strategy for Iceberg {
         writer.columns = writer.columns.map(|engine| Arc::new(ByCatalog { catalog: catalog.clone(), engine }) as _);
         let evolution = &mut writer.capabilities.evolution;
         (evolution.within_collections, evolution.empty_columns, evolution.exact_rewrites) = (true, true, true);
+        writer.file_pages =
+            Some(Arc::new(PagesInProperties { catalog: catalog.clone(), engine: writer.file_pages.take() }));
         writer.load_ids = Some(Arc::new(load_ids::InProperties { catalog, engine: writer.load_ids.take() }));
         Ok(writer)
     }
@@ -146,7 +148,7 @@ impl Strategy for Iceberg {
         let terms = match &way {
             Way::Engine(_) => InsertFrom::terms(task, recovery.look(task).await?),
             Way::Direct(seen) => {
-                let load = seen.table.as_ref().zip(task.options.load_id.as_ref().filter(|_| !task.dry_run));
+                let load = seen.table.as_ref().zip(task.options.load_id.as_ref());
                 let mut recorded = load.and_then(|(table, id)| load_ids::recorded(&table.metadata, id));
                 if seen.has_scratch && recorded.is_none() {
                     recorded = recovery.look(task).await?.recorded;

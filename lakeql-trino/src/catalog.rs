@@ -204,6 +204,7 @@ impl Trino {
                 partitioning: Partitioning::Transforms,
                 evolution: Evolution { fields: true, promotions: true, ..comments },
                 keeps_missing: true,
+                syncs: true,
                 ..basic("Iceberg")
             },
             Connector::Delta => Capabilities {
@@ -214,6 +215,7 @@ impl Trino {
                 partitioning: Partitioning::Columns,
                 evolution: comments,
                 keeps_missing: true,
+                syncs: true,
                 parallel_inserts: 1,
                 ..basic("Delta")
             },

@@ -50,7 +50,9 @@ impl Trino {
                 };
                 self.set_comments(&sql.comments()).await?;
                 let is_merge = done.update_type.as_deref() == Some("MERGE");
-                return Ok(sql.effect(done.update_count, is_merge));
+                let effect = sql.effect(done.update_count, is_merge);
+                // The rows are in place, whether or not they can be counted.
+                return Ok(self.count_changes(commit, query_id(&id), effect).await.unwrap_or(effect));
             }
             Statement::PublishView(View { id: view, definition, replace, .. }) => {
                 // A view keeps its grants, except in the file metastore.

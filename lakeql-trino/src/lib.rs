@@ -17,9 +17,11 @@
 mod catalog;
 mod commit;
 mod config;
+mod counts;
 mod describe;
 mod drops;
 mod external;
+mod file_pages;
 mod format;
 mod grants;
 mod history;

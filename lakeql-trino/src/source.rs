@@ -148,6 +148,7 @@ impl DataSource for Trino {
         writer.columns = (*connector != Connector::Memory).then(|| trino.clone() as _);
         writer.merges = matches!(connector, Connector::Iceberg | Connector::Delta).then(|| trino.clone() as _);
         writer.views = (*connector == Connector::Hive).then(|| trino.clone() as _);
+        writer.file_pages = (*connector == Connector::Iceberg).then(|| trino.clone() as _);
         writer.load_ids = matches!(connector, Connector::Iceberg | Connector::Delta).then_some(trino as _);
         Ok(writer)
     }

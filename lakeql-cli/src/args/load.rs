@@ -18,7 +18,7 @@ pub struct LoadArgs {
     /// What to do with the rows
     #[arg(long, short, value_parser = modes())]
     mode: String,
-    /// The key columns of upsert, update, insert_ignore, insert_strict and delete
+    /// The key columns of upsert, update, insert_ignore, insert_strict, delete and scd2
     #[arg(long, short, value_name = "A,B", value_delimiter = ',')]
     key: Vec<String>,
     /// Let the last row of a repeated key win, where that would be an error
@@ -27,6 +27,12 @@ pub struct LoadArgs {
     /// Update a row only if the input's value in this column is higher
     #[arg(long, value_name = "COLUMN")]
     version_column: Option<String>,
+    /// In upsert and scd2, a row with this value in this column deletes its key; the column is not stored
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = marker)]
+    delete_when: Option<(String, String)>,
+    /// In upsert and scd2, delete the keys that the input lacks
+    #[arg(long)]
+    delete_missing: bool,
     /// Partition a new table, such as region/day:year/day:month or @load_time
     #[arg(long, value_name = "SPEC", value_parser = |spec: &str| spec.parse::<PartitionSpec>().map(|_| spec.to_owned()))]
     partition_by: Option<String>,
@@ -39,13 +45,13 @@ pub struct LoadArgs {
     /// With --schema evolve, let a widening that the format cannot declare rewrite the table, in one commit
     #[arg(long)]
     allow_rewrite: bool,
-    /// In upsert and update, what it means that a row lacks a column which other rows have
+    /// In upsert, update and scd2, what it means that a row lacks a column which other rows have
     #[arg(long)]
     missing: Option<Lacking>,
     /// The zone of wall-clock times that go into or come out of instants, such as Europe/Berlin
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true, value_parser = |zone: &str| zone.parse::<TimeZone>().map(|_| zone.to_owned()))]
     time_zone: Option<String>,
-    /// Let a full load with no rows empty the table
+    /// Let a full load or --delete-missing with no rows empty the table
     #[arg(long)]
     allow_empty: bool,
     /// Fail if the table is missing
@@ -142,6 +148,7 @@ impl LoadArgs {
         let write = self.partition_by.as_deref().into_iter().fold(write, Write::partition_by);
         let write = self.load_id.iter().map(LoadId::as_str).fold(write, Write::load_id);
         let write = self.time_zone.as_deref().into_iter().fold(write, Write::time_zone);
+        let write = self.delete_when.iter().fold(write, |write, (column, value)| write.delete_when(column, value));
         let missing =
             self.missing.map(|missing| if let Lacking::Keep = missing { Missing::Keep } else { Missing::Null });
         let write = missing.into_iter().fold(write, Write::missing);
@@ -154,10 +161,16 @@ impl LoadArgs {
             .schema(schema)
             .allow_rewrite(self.allow_rewrite)
             .keep_last(self.keep_last)
+            .delete_missing(self.delete_missing)
             .allow_empty(self.allow_empty)
             .create(!self.no_create)
             .truncate_timestamps(self.truncate_timestamps)
     }
+}
+
+fn marker(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').map(|(column, value)| (column.trim().to_owned(), value.trim().to_owned()));
+    parts.filter(|(column, value)| !column.is_empty() && !value.is_empty()).ok_or("write COLUMN=VALUE, such as op=d")
 }
 
 fn modes() -> impl TypedValueParser<Value = String> {
@@ -172,6 +185,7 @@ fn modes() -> impl TypedValueParser<Value = String> {
             LoadStrategy::InsertIgnore(_) => "By key: insert new keys and skip known ones",
             LoadStrategy::InsertStrict(_) => "By key: fail, changing nothing, if any key exists",
             LoadStrategy::Delete(_) => "Remove the rows whose keys are in the input",
+            LoadStrategy::Scd2(_) => "By key: keep each version of a row, between _valid_from and _valid_to",
             _ => "",
         })
     }))

@@ -78,7 +78,9 @@ impl Load<'_> {
 
     fn summary(&self, receipt: &Receipt, time: Duration) -> String {
         let place = format!("{} in {}", tables(receipt).join(" and "), self.lake.source().location());
-        if receipt.already_loaded {
+        if receipt.new_files == Some(0) {
+            return format!("no new files for {place}, so nothing changed");
+        } else if receipt.already_loaded {
             return format!("already loaded: this load id is committed to {place}, so nothing changed");
         }
         let changes = [(receipt.inserted, "inserted"), (receipt.updated, "updated"), (receipt.deleted, "deleted")];
@@ -86,6 +88,7 @@ impl Load<'_> {
         let rejected = (Some(self.read.rejected()).filter(|rows| *rows > 0), "rejected");
         let mut details: Vec<_> =
             counts.chain([rejected]).filter_map(|(rows, fate)| Some(format!("{} {fate}", HumanCount(rows?)))).collect();
+        details.extend(receipt.new_files.map(|files| counted(files, "new file")));
         details.extend((receipt.bytes > 0).then(|| DecimalBytes(receipt.bytes).to_string()));
         details.push(format!("{:.2} s", time.as_secs_f64()));
         let rows = match self.mode {
@@ -107,6 +110,7 @@ impl Load<'_> {
             "rejected": self.read.rejected(),
             "bytes": receipt.bytes,
             "files": receipt.files,
+            "new_files": receipt.new_files,
             "guarantee": receipt.guarantee.as_str(),
             "already_loaded": receipt.already_loaded,
             "seconds": time.as_millis() as f64 / 1000.0,

@@ -18,6 +18,9 @@ disturbances! {
     insert_ignore_survives_faults: typical(Load::insert_ignore(["id"])); at_each(&FAILURES) => fail_and_rerun,
     insert_strict_survives_faults: typical(Load::insert_strict(["id"])); at_each(&FAILURES) => fail_and_rerun,
     delete_survives_faults: typical(Load::delete(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    scd2_survives_faults: typical(Load::scd2(["id"])); at_each(&FAILURES) => fail_and_rerun,
+    a_change_feed_survives_faults: change_feed; at_each(&FAILURES) => fail_and_rerun,
+    new_files_survive_faults: new_files, load_id: false; at_each(&FAILURES) => fail_and_rerun,
     partitioned_append_survives_faults: partitioned_append, staged: false; at_each(&FAILURES) => fail_and_rerun,
     a_first_write_survives_faults: append_and_full_load, first: true; at_each(&FAILURES) => fail_and_rerun,
     killed_reruns_land_once: append_and_full_load; at_each(&[Mishap::Killed]) => kill_reruns,
@@ -35,6 +38,17 @@ fn typical(load: Load) -> impl FnOnce(&Scene) -> [Trial; 1] {
 
 fn partitioned_append(_: &Scene) -> [Trial; 1] {
     [Trial::new(Step { partitioned: true, ..Step::typical(Load::Append) })]
+}
+
+fn change_feed(_: &Scene) -> [Trial; 1] {
+    [Trial::new(Step { deletions: Some(vec![0]), delete_missing: true, ..Step::typical(Load::upsert(["id"])) })]
+}
+
+/// The first load has no table to keep its record in.
+fn new_files(scene: &Scene) -> Vec<Trial> {
+    let step = Step { new_files: true, ..Step::typical(Load::Append) };
+    let first = Trial { first: true, ..Trial::new(step.forerunner()) };
+    scene.sample(vec![Trial::new(step), first], 1)
 }
 
 fn at_each(mishaps: &[Mishap]) -> impl Choice {
@@ -84,7 +98,11 @@ impl Trial {
                     "already loaded, but nothing had landed"
                 );
                 assert!(rerun.already_loaded || first.is_err(), "loaded again after a success");
-                case.assert_tidy(new).await;
+                match rerun.new_files {
+                    // With no file to load, nothing is cleaned up.
+                    Some(0) => case.scene.remove(case.scene.inventory().await).await,
+                    _ => case.assert_tidy(new).await,
+                }
             }
             Err(error) => {
                 let unknown = |error: &Error| error.outcome() == Outcome::Unknown;

@@ -33,9 +33,12 @@ pub async fn a_null_key_is_refused(scene: &Scene) {
     let old = Data::named(&[(1, "a")]);
     scene.append("people", &old).await;
     let data = Data::default().column("id", DataType::Int64, [1.into(), Value::Null, 3.into()]).texts("name", ["b"; 3]);
-    for load in scene.sample(all_loads().into_iter().filter(|load| load.keys().is_some()).collect(), 1) {
+    for load in
+        scene.sample(all_loads().into_iter().filter(|load| load.keys().is_some() && scene.supports(load)).collect(), 1)
+    {
+        let table = if let LoadStrategy::Scd2(_) = load { "missing" } else { "people" };
         for writer in [scene, &scene.staging()] {
-            refused(writer.write("people", &data, load.clone()), &["id", "NULL"]).await.is(ErrorKind::Constraint);
+            refused(writer.write(table, &data, load.clone()), &["id", "NULL"]).await.is(ErrorKind::Constraint);
         }
     }
     scene.expect("people", &old).await;

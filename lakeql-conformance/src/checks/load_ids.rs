@@ -34,8 +34,7 @@ pub async fn reruns_at_once_land_once(scene: &Scene) {
     for step in typical_steps(scene) {
         let (scene, model) = prepare(scene, &step).await;
         let runs = vec![step.data.clone(); scene.by_effort(3, 2)];
-        let results =
-            at_once(&runs, |_, input| scene.write_input(TABLE, input, step.load.clone()).load_id("run-7")).await;
+        let results = at_once(&runs, |_, input| step.write_input(&scene, input).load_id("run-7")).await;
 
         let receipts: Vec<_> = results.into_iter().map(|result| result.expect("every run succeeds")).collect();
         let loaders = receipts.iter().filter(|receipt| !receipt.already_loaded).count();

@@ -34,7 +34,7 @@ pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
             if rng.u8(..3) == 0 {
                 rows.push((rows[0].0, parts[rng.usize(..4)], rng.i64(0..3)));
             }
-            let updates = matches!(load, LoadStrategy::Upsert(_) | LoadStrategy::Update(_));
+            let updates = matches!(load, LoadStrategy::Upsert(_) | LoadStrategy::Update(_) | LoadStrategy::Scd2(_));
             let step = Step {
                 partitioned,
                 keep_last: updates && rng.u8(..3) != 0,
@@ -44,14 +44,14 @@ pub async fn random_sequences_agree_with_a_model(scene: &Scene) {
             let writer = if rng.u8(..scene.by_effort(2, 5)) == 0 { scene.staging() } else { scene.clone() };
             model = take_step(&writer, &model, &step).await;
         }
-        let tables = [TABLE, HISTORY, LATEST];
+        let tables = [TABLE, HISTORY, LATEST, VERSIONS];
         assert_eq!(Model::read(&scene, &tables).await, model);
         scene.close().await;
     }
 }
 
 /// Takes a step on the engine and on the model, asserts that they agree, and returns the new model.
-async fn take_step(scene: &Scene, before: &Model, step: &Step) -> Model {
+pub(super) async fn take_step(scene: &Scene, before: &Model, step: &Step) -> Model {
     let tables = step.tables();
     let context = format!("after {step:?} on {:?}", before.only(tables));
     let after = match (step.write(scene).await, before.after(step)) {

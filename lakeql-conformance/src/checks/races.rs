@@ -23,7 +23,7 @@ pub(crate) async fn at_once(inputs: &[Data], write: impl Fn(usize, Records) -> W
     join_all(writes).await.into_iter().map(|joined| joined.expect("no writer panics")).collect()
 }
 
-async fn all_succeed(inputs: &[Data], write: impl Fn(usize, Records) -> Write) {
+pub(super) async fn all_succeed(inputs: &[Data], write: impl Fn(usize, Records) -> Write) {
     for result in at_once(inputs, write).await {
         result.expect("a conflict is retried");
     }

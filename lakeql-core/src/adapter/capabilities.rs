@@ -31,6 +31,8 @@ pub struct Capabilities {
     pub evolution: Evolution,
     /// Whether its merges honour [`Rows::presence`](super::Rows::presence).
     pub keeps_missing: bool,
+    /// Whether its commits honour [`Commit::sync`](super::Commit::sync) and [`Rows::deletion`](super::Rows::deletion).
+    pub syncs: bool,
     /// How many statements may insert into one staging table at a time.
     pub parallel_inserts: usize,
 }
@@ -51,6 +53,7 @@ impl Capabilities {
             files: FileSupport::None,
             evolution: Evolution::default(),
             keeps_missing: false,
+            syncs: false,
             parallel_inserts: 1,
         }
     }

@@ -31,6 +31,23 @@ pub struct Commit {
     pub alteration: Alteration,
     /// If set, the rows include the table's own as of this version, and the commit must follow no later one.
     pub base: Option<i64>,
+    /// Where the catalog [syncs](super::Capabilities::syncs): what more a merge does that updates and inserts.
+    pub sync: Option<KeySync>,
+}
+
+/// The rules of a merge that follows a source's changes. It also honours [`Rows::deletion`], which with a version
+/// column applies unless the table's version is higher.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeySync {
+    /// A matched row stays as it is unless one of these columns would change. NULL is the same as NULL.
+    pub compared: Vec<Ident>,
+    /// Whether rows are deleted if their key does not come in, which a key with a NULL never does.
+    pub deletes_missing: bool,
+    /// Whether only rows with no [`VALID_TO`](crate::VALID_TO) count, and get one in place of an update or a deletion.
+    /// The updated row is then inserted, with a new auto-increment value. That time, and the
+    /// [`VALID_FROM`](crate::VALID_FROM) of every inserted row, is now, or if later, 1 ms after the table's last.
+    pub keeps_versions: bool,
 }
 
 impl Commit {
@@ -45,6 +62,7 @@ impl Commit {
             slice: None,
             alteration: Alteration::default(),
             base: None,
+            sync: None,
         }
     }
 }

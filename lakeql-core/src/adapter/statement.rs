@@ -75,17 +75,20 @@ pub struct Rows {
     /// Where the catalog [keeps missing values](super::Capabilities::keeps_missing): columns that a matched row keeps
     /// unless a flag is true, each with its flag. The flags are among [`Self::columns`], and are not for the target.
     pub presence: Vec<(Ident, Ident)>,
+    /// Where the catalog [syncs](super::Capabilities::syncs): another such flag, which is never NULL. A row in which
+    /// it is true deletes its key and is not inserted, not even into a new table.
+    pub deletion: Option<Ident>,
 }
 
 impl Rows {
     /// Rows that are neither numbered nor counted.
     pub fn new(origin: Origin, columns: Vec<Column>) -> Self {
-        Self { origin, columns, numbered: false, count: None, pick: None, presence: Vec::new() }
+        Self { origin, columns, numbered: false, count: None, pick: None, presence: Vec::new(), deletion: None }
     }
 
-    /// Whether a column is one of the flags of [`presence`](Self::presence).
+    /// Whether a column is one of the flags of [`presence`](Self::presence) and [`deletion`](Self::deletion).
     pub fn is_flag(&self, column: &Ident) -> bool {
-        self.presence.iter().any(|(_, flag)| flag == column)
+        self.deletion.as_ref() == Some(column) || self.presence.iter().any(|(_, flag)| flag == column)
     }
 
     /// The flag that says whether a row has a value for this column, if some rows have none.

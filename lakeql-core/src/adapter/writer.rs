@@ -8,7 +8,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::packer::BatchPacker;
-use super::{Alteration, Capabilities, Commit, Effect, KeyCheck, LoadMark, Packer, Replace, Rows, Statement, View};
+use super::{
+    Alteration, Capabilities, Commit, Effect, FilePages, KeyCheck, LoadMark, Packer, Replace, Rows, Statement, View,
+};
 use crate::{Chore, Column, Error, Ident, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind};
 
 /// One catalog, as a write sees it. It has an ability if the field that holds its trait is set.
@@ -33,6 +35,8 @@ pub struct Writer {
     pub load_ids: Option<Arc<dyn LoadIds>>,
     /// Lets a rerun learn what became of a commit that was cut off.
     pub tickets: Option<Arc<dyn Tickets>>,
+    /// Gives the record of loaded files with no notes.
+    pub file_pages: Option<Arc<dyn FilePages>>,
 }
 
 impl Writer {
@@ -47,6 +51,7 @@ impl Writer {
             views: None,
             load_ids: None,
             tickets: None,
+            file_pages: None,
         }
     }
 

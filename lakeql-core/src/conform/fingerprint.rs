@@ -22,10 +22,11 @@ pub(crate) fn fingerprint(columns: &[(&Ident, &ArrayRef)]) -> u64 {
     rows.into_iter().map(mix).fold(0, u64::wrapping_add)
 }
 
-/// A hash for each row of these conformed key columns.
-pub(crate) fn key_hashes<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Vec<u64> {
+/// A hash for each row of these columns, which must have the layouts of [`ColumnType::to_arrow`](crate::ColumnType::to_arrow).
+/// The order of a map's entries does not count.
+pub fn row_hashes<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Vec<u64> {
     let mut hashes = vec![0; rows];
-    columns.into_iter().zip(0u64..).for_each(|(column, at)| add_hashes(column, at << 48, &mut hashes));
+    columns.into_iter().zip(0u64..).for_each(|(column, at)| add_hashes(column, mix(at), &mut hashes));
     hashes
 }
 

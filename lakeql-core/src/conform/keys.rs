@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow::array::ArrayRef;
 
-use super::fingerprint::key_hashes;
+use super::fingerprint::row_hashes;
 use crate::ColumnType;
 use crate::adapter::Capabilities;
 
@@ -32,7 +32,7 @@ impl DistinctKeys {
     pub fn add<'a>(&self, columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) {
         let mut state = self.state();
         let Some(seen) = state.as_mut() else { return };
-        if seen.len() + rows > MOST_KEYS || !key_hashes(columns, rows).into_iter().all(|hash| seen.insert(hash)) {
+        if seen.len() + rows > MOST_KEYS || !row_hashes(columns, rows).into_iter().all(|hash| seen.insert(hash)) {
             *state = None;
         }
     }

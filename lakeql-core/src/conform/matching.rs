@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::evolve::Evolver;
+use super::flags::DELETION;
 use super::{Fill, Shape, partitioning, remarks};
 use crate::adapter::{Capabilities, ROW_NUMBER, TypeSupport};
 use crate::{
-    Column, ColumnType, Error, Ident, LOADED_AT, LoadStrategy, Missing, Result, SchemaMode, TableDefinition, TableId,
-    Transform, WriteOptions,
+    Column, ColumnType, Error, Ident, LOADED_AT, LoadStrategy, Result, SchemaMode, TableDefinition, TableId,
+    VALID_FROM, WriteOptions,
 };
 
 /// What decides a [`Shape`].
@@ -36,49 +37,10 @@ impl Matching<'_> {
         };
         shape.input = self.input.to_vec();
         (shape.sent, shape.fills) = self.fill(&shape.definition)?.into_iter().unzip();
+        self.flag_deletions(&mut shape);
         self.flag_missing(&mut shape)?;
         self.check_shape(&shape)?;
         Ok(shape)
-    }
-
-    /// The column that an input column says the presence of, if it is such a flag.
-    fn flagged(&self, column: &Column) -> Option<Ident> {
-        Column::present(column.name.as_str()).filter(|_| self.load.updates() && column.ty == ColumnType::Boolean)
-    }
-
-    /// Sends the flags of the columns that only some rows have, where the others are to keep their values.
-    fn flag_missing(&self, shape: &mut Shape) -> Result<()> {
-        let Self { options, capabilities, .. } = self;
-        let matters =
-            |name: &Ident| options.keep_last || self.existing.is_some_and(|table| table.column(name).is_some());
-        let flags = self.input.iter().enumerate().filter_map(|(at, column)| Some((at, self.flagged(column)?)));
-        for (at, name) in flags.filter(|(_, name)| matters(name) && options.missing != Some(Missing::Null)) {
-            let ragged = Error::input(format!("some rows have no column {name}, and others have"));
-            if options.missing.is_none() {
-                return Err(
-                    ragged.advise("Pass --missing keep to leave the table's value, or --missing null to empty it")
-                );
-            } else if options.keep_last {
-                return Err(ragged.advise(
-                    "--missing keep cannot join the rows of one key: leave out --keep-last, or pass --missing null",
-                ));
-            } else if !capabilities.keeps_missing {
-                return Err(ragged
-                    .advise(format!("A {} catalog cannot keep such values; pass --missing null", capabilities.label)));
-            }
-            // A component goes with its column.
-            let source = shape.sent.iter().position(|column| column.name == name);
-            let follows = |at: &usize| {
-                Some(*at) == source || matches!(shape.fills[*at], Fill::Component(of, _) if Some(of) == source)
-            };
-            for column in Vec::from_iter((0..shape.sent.len()).filter(follows)) {
-                let flag = Column::presence(&column.to_string().into()).name;
-                shape.presence.push((shape.sent[column].name.clone(), flag.clone()));
-                shape.sent.push(Column::new(flag, ColumnType::Boolean));
-                shape.fills.push(Fill::Input(at));
-            }
-        }
-        Ok(())
     }
 
     fn input_position(&self, name: &Ident) -> Option<usize> {
@@ -87,7 +49,10 @@ impl Matching<'_> {
 
     fn check_named_columns(&self) -> Result<()> {
         let keys = self.load.keys().unwrap_or_default().iter().map(|key| ("key", key));
-        for (role, name) in keys.chain(self.options.version_column.iter().map(|name| ("version", name))) {
+        let version = self.options.version_column.iter().map(|name| ("version", name));
+        for (role, name) in
+            keys.chain(version).chain(self.options.delete_when.iter().map(|it| ("`delete_when`", &it.0)))
+        {
             let Some(at) = self.input_position(name) else {
                 let names: Vec<_> = self.input.iter().take(20).map(|column| column.name.to_string()).collect();
                 let names = names.join(", ");
@@ -99,7 +64,10 @@ impl Matching<'_> {
         }
         let history = self.history.then(|| Ident::new(LOADED_AT));
         let numbered = (self.load.keys().is_some() || self.options.auto_increment.is_some()).then(|| ROW_NUMBER.into());
-        for name in history.iter().chain(&numbered).chain(&self.options.auto_increment) {
+        let (deletion, validity) = (self.options.syncs(self.load).then(|| DELETION.into()), self.load.validity());
+        for name in
+            history.iter().chain(&numbered).chain(&deletion).chain(&validity).chain(&self.options.auto_increment)
+        {
             if self.input_position(name).is_some() {
                 return Err(Error::schema(format!("lakeql fills the column {name}, so the input must not have it")));
             }
@@ -119,7 +87,9 @@ impl Matching<'_> {
         let stamp = (stamped && self.input_position(&loaded_at).is_none())
             .then(|| Column::new(loaded_at, ColumnType::ZonedTimestamp(3)));
         let counter = self.options.auto_increment.iter().map(|name| Column::new(name.clone(), ColumnType::Int64));
-        counter.chain(self.input.iter().filter(|column| self.flagged(column).is_none()).cloned()).chain(stamp).collect()
+        let validity = self.load.validity().into_iter().map(|name| Column::new(name, ColumnType::ZonedTimestamp(3)));
+        let given = self.input.iter().filter(|column| !self.is_flag(column)).cloned();
+        counter.chain(given).chain(stamp).chain(validity).collect()
     }
 
     fn stored(&self, meant: &TableDefinition) -> TableDefinition {
@@ -199,6 +169,7 @@ impl Matching<'_> {
 
     fn is_filled(&self, name: &Ident) -> bool {
         Some(name) == self.options.auto_increment.as_ref()
+            || self.load.validity().contains(name)
             || (name.matches(LOADED_AT) && self.input_position(name).is_none())
     }
 
@@ -208,6 +179,8 @@ impl Matching<'_> {
         let unknown = Error::schema(format!("{} has no column {name}", self.table));
         if matches!(self.load, LoadStrategy::Delete(_)) {
             Err(unknown)
+        } else if self.options.schema == SchemaMode::Strict && self.load.validity().contains(name) {
+            Err(unknown.advise("Schema `evolve` adds it, and takes the table's rows for the current versions"))
         } else if self.options.schema == SchemaMode::Strict && !(self.history && name.matches(LOADED_AT)) {
             let likeness =
                 |other: &Ident| strsim::jaro_winkler(name.to_lowercase().as_str(), other.to_lowercase().as_str());
@@ -252,17 +225,20 @@ impl Matching<'_> {
     fn fill(&self, definition: &TableDefinition) -> Result<Vec<(Column, Fill)>> {
         let delete_keys = self.load.keys().filter(|_| matches!(self.load, LoadStrategy::Delete(_)));
         let inputs: HashMap<_, _> = self.input.iter().enumerate().map(|(at, column)| (&column.name, at)).collect();
+        let is_scd2 = matches!(self.load, LoadStrategy::Scd2(_));
         let mut sent = Vec::new();
         let mut components = Vec::new();
         for column in &definition.columns {
-            let fill = if delete_keys.is_some_and(|keys| !keys.contains(&column.name)) {
+            let fill = if delete_keys.is_some_and(|keys| !keys.contains(&column.name)) || self.is_marker(&column.name) {
                 None
             } else if let Some(at) = inputs.get(&column.name) {
                 Some(Fill::Input(*at))
             } else if let Some(source) = partitioning::component_source(definition, column, self.capabilities) {
                 components.push((column, source));
                 None
-            } else if column.name.matches(LOADED_AT) && column.ty.is_timestamp() {
+            } else if (column.name.matches(LOADED_AT) || (is_scd2 && column.name.matches(VALID_FROM)))
+                && column.ty.is_timestamp()
+            {
                 Some(Fill::LoadTime)
             } else {
                 (self.all_columns && column.ty.is_writable()).then_some(Fill::Null)
@@ -275,63 +251,6 @@ impl Matching<'_> {
             }
         }
         Ok(sent)
-    }
-
-    fn check_shape(&self, shape: &Shape) -> Result<()> {
-        let table = self.table;
-        let filled = shape.filled();
-        let has_values = |name: &Ident| filled.contains(name);
-        let counter = self.options.auto_increment.as_ref();
-        if let Some(column) = counter.and_then(|name| shape.definition.column(name))
-            && !column.ty.is_integer()
-        {
-            return Err(Error::schema(format!("the auto-increment column {} is a {}", column.name, column.ty)));
-        }
-        // An upsert may match every row, and then needs no value for a column that it leaves out.
-        if !matches!(self.load, LoadStrategy::Upsert(_) | LoadStrategy::Update(_) | LoadStrategy::Delete(_)) {
-            let mut required = shape.definition.columns.iter().filter(|column| !column.nullable);
-            if let Some(Column { name, .. }) = required.find(|c| !has_values(&c.name) && Some(&c.name) != counter) {
-                return Err(Error::constraint(format!("column {name} of {table} is NOT NULL, and the input lacks it")));
-            }
-            let lacks =
-                |name: &Ident| shape.definition.column(name).is_some() && !has_values(name) && Some(name) != counter;
-            let mut levels =
-                shape.definition.partitioning.iter().filter(|field| !matches!(field.transform, Transform::Other(_)));
-            if let Some(field) = levels.find(|field| lacks(&field.column)) {
-                return Err(Error::schema(format!("{table} is partitioned by {field}, which the input lacks"))
-                    .advise("Give the input that column, with NULLs if they are meant"));
-            }
-        }
-        if *self.load == LoadStrategy::OverwritePartitions {
-            if shape.definition.partitioning.is_empty() {
-                return Err(Error::config(format!("{table} has no partitions to overwrite"))
-                    .advise("Use full_load, or give a new table a `partition_by`"));
-            }
-            if let Some(field) = shape.definition.partitioning.iter().find(|field| !has_values(&field.column)) {
-                return Err(Error::schema(format!("{table} is partitioned by {field}, which the input lacks")));
-            }
-            self.check_components(shape)?;
-        }
-        Ok(())
-    }
-
-    /// Fails if a partition holds several periods, such as every January, of which an overwrite means one.
-    fn check_components(&self, shape: &Shape) -> Result<()> {
-        for (level, fill) in shape.sent.iter().zip(&shape.fills) {
-            if let Fill::Component(at, component) = *fill
-                && let source = &shape.sent[at].name
-                && let Some(missing) =
-                    partitioning::missing_coarser(&shape.definition.partitioning, source, component).pop()
-            {
-                let (table, level, component, missing) =
-                    (self.table, &level.name, component.as_str(), missing.as_str());
-                return Err(Error::unsupported(format!(
-                    "{table} is partitioned by {level} and not by the {missing}, so an overwrite would remove that {component} of every {missing}"
-                ))
-                .advise("Reload it once, in a full load with schema `replace` and the same `partition_by`, which adds the coarser levels"));
-            }
-        }
-        Ok(())
     }
 }
 

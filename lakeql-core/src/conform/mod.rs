@@ -5,12 +5,15 @@ mod conformer;
 mod evolve;
 mod feed;
 pub(crate) mod fingerprint;
+mod flags;
 mod keys;
+mod marker;
 mod matching;
 mod partitioning;
 mod records;
 pub(crate) mod remarks;
 mod shape;
+mod soundness;
 #[cfg(test)]
 mod tests;
 

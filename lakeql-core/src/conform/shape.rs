@@ -12,6 +12,8 @@ pub(crate) enum Fill {
     Input(usize),
     Null,
     LoadTime,
+    /// Whether the input column at this position marks the row as a deletion.
+    Deletion(usize),
     /// A component of the sent column at this position, which comes earlier.
     Component(usize, Component),
 }
@@ -29,25 +31,29 @@ pub(crate) struct Shape {
     /// Whether its rows must be written again for that.
     pub rewrites: bool,
     pub input: Vec<Column>,
-    /// The flags of `presence` are the last.
+    /// The flags of `deletion` and `presence` are the last, in that order.
     pub sent: Vec<Column>,
     /// For each sent column, its source.
     pub fills: Vec<Fill>,
     /// The columns that only some rows have a value for, each with the flag that says which.
     pub presence: Vec<(Ident, Ident)>,
+    /// The flag of the rows that delete their keys.
+    pub deletion: Option<Ident>,
+    /// The columns that only such rows may lack, each with the position of its flag in the input.
+    pub required: Vec<(Ident, usize)>,
 }
 
 impl Shape {
     /// The sent columns that are the table's.
     pub fn values(&self) -> &[Column] {
-        &self.sent[..self.sent.len() - self.presence.len()]
+        &self.sent[..self.sent.len() - self.presence.len() - usize::from(self.deletion.is_some())]
     }
 
     /// For a full load of the table's own rows, which needs every column: with this input if it `joins`, or with none.
     pub fn for_rewrite(&self, joins: bool) -> Self {
         let mut shape = Self { rewrites: false, ..self.clone() };
         if !joins {
-            (shape.sent, shape.fills, shape.presence) = Default::default();
+            (shape.sent, shape.fills, shape.presence, shape.deletion) = Default::default();
         }
         let sent: HashSet<_> = shape.sent.iter().map(|column| column.name.clone()).collect();
         shape.sent.extend(self.definition.columns.iter().filter(|column| !sent.contains(&column.name)).cloned());

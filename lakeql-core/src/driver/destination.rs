@@ -53,7 +53,9 @@ impl<S: Strategy> Destination<S> {
             async move {
                 let task = Task { target: Target::open(strategy, id, &options).await?, load, options, dry_run };
                 task.check_catalog()?;
-                let (terms, findings) = strategy.look(&task).await?;
+                let (mut terms, findings) = strategy.look(&task).await?;
+                // A plan shows the load as it would be if its id were new.
+                terms.recorded.take_if(|_| dry_run);
                 task.check_table(terms.existing.as_ref())?;
                 Ok(Self { task, terms, findings, history })
             }
@@ -129,16 +131,20 @@ impl<S: Strategy> Destination<S> {
             let (Task { target, load, options, .. }, terms) = (&mut destination.task, &destination.terms);
             if !empties_table(&target.id, load, options)? {
                 // Only loads that had rows are recorded.
-                let mark = options.load_id.clone().map(|id| LoadMark { id, fingerprint: -1 });
+                let mark = options
+                    .load_id
+                    .clone()
+                    .filter(|_| options.files.is_none())
+                    .map(|id| LoadMark { id, fingerprint: -1 });
                 terms.recorded.map_or(Ok(()), |recorded| check_same_input(&target.id, mark.as_ref(), recorded))?;
                 continue;
             }
             let keeps_columns = options.schema == SchemaMode::Strict || schema.fields().is_empty();
             if let Some(table) = terms.existing.as_ref().filter(|_| keeps_columns) {
                 (options.schema, options.partition_by, options.auto_increment) = (SchemaMode::Strict, None, None);
-                let columns = Vec::from_iter(
-                    remarks::meant(&table.definition).columns.into_iter().filter(|c| c.ty.is_writable()),
-                );
+                options.delete_when = None;
+                let mut columns = remarks::meant(&table.definition).columns;
+                columns.retain(|column| column.ty.is_writable() && !load.validity().contains(&column.name));
                 schema = Column::to_arrow_schema(&columns);
             }
             emptied.push(destination);

@@ -1,13 +1,24 @@
 //! The plan of a write: the same decisions, described instead of run.
 
 use super::destination::{Destination, Opened};
+use super::new_files::NewFiles;
 use super::verify::is_counted;
 use super::{Job, Strategy, unchanged};
 use crate::adapter::{Origin, Rows, Statement};
 use crate::conform::Fill;
 use crate::{Column, ColumnChange, ColumnPlan, Guarantee, Plan, Result, Step, TablePlan, WriteRequest};
 
-pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Result<Plan> {
+pub(super) async fn plan<S: Strategy>(strategy: &S, mut request: WriteRequest) -> Result<Plan> {
+    let mut new_files = None;
+    if let Some(mut files) = NewFiles::of(strategy, &request, true)? {
+        let Some((narrowed, count)) = files.next().await.map_err(unchanged)? else {
+            let exists = strategy.source().describe(&files.table).await?.is_some();
+            let steps = vec![Step { phase: "commit", description: "nothing: no file is new".into(), sql: None }];
+            let table = TablePlan { table: files.table, exists, columns: Vec::new(), partitioning: Vec::new(), steps };
+            return Ok(Plan { strategy: S::NAME.into(), tables: vec![table], ..Plan::default() });
+        };
+        (request, new_files) = (narrowed, Some(count));
+    }
     let (destinations, opened) = Destination::all(strategy, request, true).await.map_err(unchanged)?;
     let jobs = match opened {
         Opened::Query(job) => vec![*job],
@@ -23,6 +34,9 @@ pub(super) async fn plan<S: Strategy>(strategy: &S, request: WriteRequest) -> Re
         let (job, load, before) = destination.begin(strategy, job).await?;
         guarantee = guarantee.max(job.terms.guarantee);
         let mut steps = Steps { job: &job, phase: "stage", steps: Vec::new() };
+        if let Some(count) = new_files {
+            steps.say(format!("read only the new files ({count}), and put them on record"));
+        }
         if before.is_some() {
             steps.say("read all the table's rows, and commit them with the wider columns just before this load");
         } else if job.keeps_old_rows() {

@@ -8,8 +8,8 @@ use twox_hash::XxHash3_64;
 
 use super::rewrite::Rewrite;
 use super::{Target, Task, Terms};
-use crate::adapter::{Change, Commit, KeyCheck, LoadMark, Origin, Pick, Rows, WhenMatched, staged_columns};
-use crate::conform::{Conformer, Rules, Shape};
+use crate::adapter::{Change, Commit, KeyCheck, KeySync, LoadMark, Origin, Pick, Rows, WhenMatched, staged_columns};
+use crate::conform::{Conformer, Fill, Rules, Shape};
 use crate::{Column, Ident, LoadStrategy, Result, SchemaMode, TableDefinition, TableId, TableInfo, WriteOptions};
 
 /// Everything decided about one write to one table.
@@ -24,7 +24,7 @@ pub struct Job {
     pub terms: Terms,
     /// Where the rows are, if they stay inside the engine.
     pub query: Option<Origin>,
-    /// Whether the input has no rows, so that this full load empties the table.
+    /// Whether the input has no rows, so that this load empties the table.
     pub is_empty: bool,
     pub(crate) shape: Shape,
     /// Set if it is a full load only so that the table gets wider columns.
@@ -76,7 +76,8 @@ impl Job {
     /// The staged rows, so many if that is known, as the engine reads them at `origin`.
     pub fn rows(&self, origin: Origin, count: Option<u64>) -> Rows {
         let (columns, presence) = (self.shape.sent.clone(), self.shape.presence.clone());
-        Rows { origin, columns, numbered: self.is_numbered(), count, pick: self.pick(), presence }
+        let (numbered, deletion) = (self.is_numbered(), self.shape.deletion.clone());
+        Rows { origin, columns, numbered, count, pick: self.pick(), presence, deletion }
     }
 
     /// The commit that creates a table of this name with the rows.
@@ -95,13 +96,24 @@ impl Job {
                 Change::Replace { definition: redefines.then(|| self.definition()) }
             }
             LoadStrategy::OverwritePartitions => Change::OverwritePartitions,
-            LoadStrategy::Upsert(_) => merge(update, true),
+            LoadStrategy::Upsert(_) | LoadStrategy::Scd2(_) => merge(update, true),
             LoadStrategy::Update(_) => merge(update, false),
             LoadStrategy::InsertIgnore(_) => merge(WhenMatched::Keep, true),
             LoadStrategy::InsertStrict(_) => merge(WhenMatched::Fail, true),
             LoadStrategy::Delete(_) => merge(WhenMatched::Delete, false),
         };
-        self.commit(table.clone(), rows, change)
+        Commit { sync: self.sync(), ..self.commit(table.clone(), rows, change) }
+    }
+
+    fn sync(&self) -> Option<KeySync> {
+        let keys = self.load.keys().filter(|_| self.options.syncs(&self.load))?;
+        let given =
+            self.shape.values().iter().zip(&self.shape.fills).filter(|(_, fill)| matches!(fill, Fill::Input(_)));
+        Some(KeySync {
+            compared: given.map(|(column, _)| column.name.clone()).filter(|name| !keys.contains(name)).collect(),
+            deletes_missing: self.options.delete_missing,
+            keeps_versions: matches!(self.load, LoadStrategy::Scd2(_)),
+        })
     }
 
     pub(crate) fn commit(&self, table: TableInfo, rows: &Rows, change: Change) -> Commit {
@@ -153,9 +165,9 @@ impl Job {
         let picks = match self.load {
             LoadStrategy::Delete(_) => false,
             LoadStrategy::InsertIgnore(_) => true,
-            _ => self.options.keep_last,
+            _ => self.options.picks_last(),
         };
-        picks.then(|| Pick { keys: self.keys(), version: self.version(), last: self.options.keep_last })
+        picks.then(|| Pick { keys: self.keys(), version: self.version(), last: self.options.picks_last() })
     }
 
     /// The key columns, spelled as the table spells them.
@@ -174,13 +186,16 @@ impl Job {
     /// The proof of this load, given the hash of its input.
     pub(super) fn mark(&self, input_hash: u64) -> Option<LoadMark> {
         let load = self.rewrite.as_ref().map_or(&self.load, |rewrite| &rewrite.load);
-        let hash = XxHash3_64::oneshot_with_seed(input_hash, load.name().as_bytes());
-        self.options.load_id.clone().map(|id| LoadMark { id, fingerprint: (hash >> 1) as i64 })
+        let manner = [load.name(), if self.options.delete_missing { " delete_missing" } else { "" }].concat();
+        let hash = XxHash3_64::oneshot_with_seed(input_hash, manner.as_bytes());
+        let fingerprint = self.options.files.as_ref().map_or((hash >> 1) as i64, |batch| batch.link.fingerprint);
+        self.options.load_id.clone().map(|id| LoadMark { id, fingerprint })
     }
 
     /// Whether the commit compares or keeps the table's values of a column.
     pub(crate) fn reads(&self, name: &Ident) -> bool {
-        self.keys().contains(name)
+        self.options.syncs(&self.load)
+            || self.keys().contains(name)
             || self.version().as_ref() == Some(name)
             || self.shape.presence.iter().any(|(it, _)| it == name)
     }

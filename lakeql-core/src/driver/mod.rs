@@ -4,6 +4,8 @@ mod destination;
 mod explain;
 mod fate;
 mod job;
+mod new_files;
+mod pages;
 mod part;
 mod refit;
 mod refusals;

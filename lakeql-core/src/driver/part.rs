@@ -46,9 +46,12 @@ impl Part {
                 result => return result,
             },
         };
-        let tally = tally(&job, feed.as_ref()).await?;
-        check_same_input(&job.target.id, job.mark(tally.hash).as_ref(), recorded)?;
-        (self.staged.rows, self.fate) = (Some(tally.rows), Some(Fate::AlreadyLoaded(recorded)));
+        if job.options.files.is_none() {
+            let tally = tally(&job, feed.as_ref()).await?;
+            check_same_input(&job.target.id, job.mark(tally.hash).as_ref(), recorded)?;
+            self.staged.rows = Some(tally.rows);
+        }
+        self.fate = Some(Fate::AlreadyLoaded(recorded));
         Ok(())
     }
 
@@ -85,6 +88,10 @@ impl Part {
 
     /// Commits the rewrite that must come first, if there is one, and then the rows.
     pub async fn commit(&mut self) -> Fate {
+        let has_notes = match self.job.store_files().await {
+            Ok(as_notes) => as_notes,
+            Err(error) => return Fate::Fenced(unchanged(error)),
+        };
         if let Some(before) = &mut self.before {
             let fate = before.attempts().await;
             match before.fate.insert(fate) {
@@ -95,7 +102,13 @@ impl Part {
                 }
             }
         }
-        self.attempts().await
+        let fate = self.attempts().await;
+        if let (Fate::Landed(_), true) = (&fate, has_notes)
+            && let Err(error) = self.job.adopt_files().await
+        {
+            tracing::warn!(%error, "the record of the files stays beside the table until its next load");
+        }
+        fate
     }
 
     /// Commits, and makes sure that the rival it gives way to is not its own commit.
@@ -116,12 +129,14 @@ impl Part {
         let (job, target) = (&self.job, &self.job.target);
         let mut delays = clash_delays();
         while !target.cancel.is_cancelled() {
-            let fate = match job.check_unchanged().await {
+            let mut fate = match job.check_unchanged().await {
                 Ok(()) => self.load.commit(self.mark.as_ref()).await,
-                Err(error) => {
-                    self.load.recorded().await.ok().flatten().map_or(Fate::Fenced(error), Fate::AlreadyLoaded)
-                }
+                Err(error) => Fate::Fenced(error),
             };
+            // Another run of the load may be the cause, as it removes this one's staging once it has landed.
+            if matches!(fate, Fate::Fenced(_)) && self.mark.is_some() && !target.cancel.is_cancelled() {
+                fate = self.load.recorded().await.ok().flatten().map_or(fate, Fate::AlreadyLoaded);
+            }
             *has_clashed |= matches!(fate, Fate::Clashed(_));
             match (fate, delays.next()) {
                 (Fate::Clashed(error), Some(delay)) => {
@@ -129,7 +144,7 @@ impl Part {
                     target.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;
                 }
                 (Fate::Clashed(error), None) => return Fate::Fenced(error),
-                (Fate::AlreadyLoaded(recorded), _) => {
+                (Fate::AlreadyLoaded(recorded), _) if job.options.files.is_none() => {
                     let same = check_same_input(&target.id, self.mark.as_ref(), recorded);
                     return same.map_or_else(Fate::Fenced, |()| Fate::AlreadyLoaded(recorded));
                 }

@@ -15,7 +15,13 @@ pub(super) fn check_options(load: &LoadStrategy, options: &WriteOptions) -> Resu
     } else if options.keep_last && keys.is_none() {
         "has no key, so `keep_last` does not apply"
     } else if options.version_column.is_some() && !load.updates() {
-        "updates no row, so `version_column` does not apply; it is for upsert and update"
+        "updates no row, so `version_column` does not apply; it is for upsert, update and scd2"
+    } else if options.syncs(load) && !matches!(load, Load::Upsert(_) | Load::Scd2(_)) {
+        "takes neither `delete_when` nor `delete_missing`; they are for upsert and scd2"
+    } else if options.delete_when.as_ref().is_some_and(|(marker, _)| {
+        keys.unwrap_or_default().contains(marker) || options.version_column.as_ref() == Some(marker)
+    }) {
+        "does not store the column of `delete_when`, so it cannot be a key or the version column"
     } else if options.missing.is_some() && keys.is_none() {
         "has no key, so `missing` does not apply; a value that a row lacks is NULL"
     } else if options.allow_rewrite && options.schema == SchemaMode::Strict {
@@ -35,6 +41,9 @@ impl Task {
         match target.writer.merges {
             None if !matches!(load, LoadStrategy::Append | LoadStrategy::FullLoad) => {
                 Err(self.cannot(&format!("do {load} in one commit")).advise(elsewhere))
+            }
+            _ if options.syncs(load) && !target.writer.capabilities.syncs => {
+                Err(self.cannot("do scd2, `delete_when` or `delete_missing`").advise(elsewhere))
             }
             None if options.auto_increment.is_some() => Err(self
                 .cannot("keep writers from handing out one value twice")
@@ -72,13 +81,17 @@ impl Task {
 
 /// Whether input with no rows empties the table, or leaves it alone. Emptying must be asked for.
 pub(super) fn empties_table(table: &TableId, load: &LoadStrategy, options: &WriteOptions) -> Result<bool> {
-    match load {
-        LoadStrategy::FullLoad if !options.allow_empty => {
-            Err(Error::input(format!("the input has no rows, and a full load would empty {table}"))
-                .advise("Set `allow_empty` if that is meant"))
-        }
-        load => Ok(*load == LoadStrategy::FullLoad),
+    let empties = *load == LoadStrategy::FullLoad || options.delete_missing;
+    if empties && !options.allow_empty {
+        let deed = if options.delete_missing {
+            "`delete_missing` would delete every key of"
+        } else {
+            "a full load would empty"
+        };
+        return Err(Error::input(format!("the input has no rows, and {deed} {table}"))
+            .advise("Set `allow_empty` if that is meant"));
     }
+    Ok(empties)
 }
 
 /// Fails if a load id that a table has was used for other input.

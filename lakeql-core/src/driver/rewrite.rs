@@ -147,7 +147,8 @@ impl Job {
         let target =
             if joins { self.target.clone() } else { Target::open(strategy, self.target.id.clone(), &options).await? };
         let task = Task { target, load: LoadStrategy::FullLoad, options, dry_run };
-        let (terms, findings) = strategy.look(&task).await?;
+        let (mut terms, findings) = strategy.look(&task).await?;
+        terms.recorded.take_if(|_| dry_run);
         let definition = |terms: &Terms| terms.existing.as_ref().map(|table| table.definition.clone());
         if terms.retypes || terms.types != self.terms.types {
             return Err(Error::unsupported(format!("{} cannot be converted and widened in one write", self.target.id))

@@ -6,6 +6,7 @@ use tracing::{Instrument, info_span};
 
 use super::destination::{Destination, Opened};
 use super::explain::changed_columns;
+use super::new_files::NewFiles;
 use super::part::Part;
 use super::{Fate, Job, Landing, Strategy, unchanged};
 use crate::adapter::Effect;
@@ -18,12 +19,27 @@ pub(super) async fn write(strategy: impl Strategy, mut request: WriteRequest) ->
     request.options.cancel = request.options.cancel.child_token();
     let _cancel_on_drop = request.options.cancel.clone().drop_guard();
     let span = info_span!("write", table = %request.table.table, load = %request.load);
-    joined(tokio::spawn(run_guess_first(strategy, request).instrument(span)).await)
+    joined(tokio::spawn(run_on_new_files(strategy, request).instrument(span)).await)
         .map_err(|error| error.with_outcome(Outcome::Unknown))?
 }
 
+/// Where only new files are wanted, writes those, and again whatever is left if a rival lands first.
+async fn run_on_new_files(strategy: impl Strategy, request: WriteRequest) -> Result<Receipt> {
+    let Some(mut files) = NewFiles::of(&strategy, &request, false)? else {
+        return run_guess_first(&strategy, request).await;
+    };
+    let options = request.options;
+    while let Some((request, count)) = until_cancelled(&options.cancel, files.next()).await.map_err(unchanged)? {
+        match run_guess_first(&strategy, request).await? {
+            receipt if receipt.already_loaded => options.progress.reset(),
+            receipt => return Ok(Receipt { new_files: Some(count), ..receipt }),
+        }
+    }
+    Ok(Receipt { tables: vec![files.table], already_loaded: true, new_files: Some(0), ..Receipt::default() })
+}
+
 /// Saves a pass over the input by trying the types of its first rows.
-async fn run_guess_first<S: Strategy>(strategy: S, request: WriteRequest) -> Result<Receipt> {
+async fn run_guess_first<S: Strategy>(strategy: &S, request: WriteRequest) -> Result<Receipt> {
     if let (Input::Deferred(input), true) = (&request.input, S::STAGES_CHEAPLY)
         && let Some(guess) = input.guess()
     {
@@ -32,12 +48,12 @@ async fn run_guess_first<S: Strategy>(strategy: S, request: WriteRequest) -> Res
             let of_types = matches!(error.kind(), ErrorKind::Schema | ErrorKind::Unsupported);
             error.outcome() == Outcome::Unchanged && (of_types || error.condition() == Some(Condition::WrongGuess))
         };
-        match run(&strategy, WriteRequest { table, input: Input::Deferred(guess), load, options }).await {
+        match run(strategy, WriteRequest { table, input: Input::Deferred(guess), load, options }).await {
             Err(error) if may_be_the_guess(&error) => request.options.progress.reset(),
             result => return result,
         }
     }
-    run(&strategy, request).await
+    run(strategy, request).await
 }
 
 async fn run(strategy: &impl Strategy, request: WriteRequest) -> Result<Receipt> {
@@ -149,6 +165,7 @@ fn landing<'a>(job: &Job, fate: &'a Fate) -> Result<Option<&'a Landing>> {
         Fate::AlreadyLoaded(_) => return Ok(None),
         Fate::Clashed(error) | Fate::Fenced(error) => unchanged(error.clone()),
         Fate::InDoubt(error) => error.clone().with_outcome(Outcome::Unknown).advise(match job.options.load_id {
+            _ if job.options.files.is_some() => "The outcome is unknown: run the load again to settle it".into(),
             Some(_) => "The outcome is unknown: run the load again under the same load id to settle it".into(),
             None => format!(
                 "The outcome is unknown, and the rows may still arrive: look for them in {} before writing them \

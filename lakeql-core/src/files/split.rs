@@ -11,7 +11,7 @@ use arrow::row::{RowConverter, SortField};
 use super::folder;
 use crate::adapter::{by_column, expand, expanded_type};
 use crate::conform::compact;
-use crate::conform::fingerprint::key_hashes;
+use crate::conform::fingerprint::row_hashes;
 use crate::{Error, Ident, Result};
 
 /// A batch whose partitions have this many rows each is split by itself, while it is in the cache.
@@ -136,7 +136,7 @@ fn gather(batches: Vec<RecordBatch>, members: impl IntoIterator<Item = (usize, V
 /// The rows of each distinct key.
 fn equal_rows(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<u32>>> {
     const FREE: u32 = u32::MAX;
-    let hashes = key_hashes(keys, rows);
+    let hashes = row_hashes(keys, rows);
     let comparators = keys.iter().map(|column| make_comparator(column, column, SortOptions::default()));
     let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
     let same = |a: usize, b: usize| hashes[a] == hashes[b] && comparators.iter().all(|compare| compare(a, b).is_eq());

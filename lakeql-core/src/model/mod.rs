@@ -1,6 +1,7 @@
 //! Tables, records, requests and receipts. It imports nothing else of this crate.
 
 mod chore;
+pub(crate) mod file_record;
 pub(crate) mod partition;
 mod records;
 mod report;
@@ -18,7 +19,9 @@ pub use self::chore::{Chore, Maintenance};
 pub use self::partition::{Component, LOADED_AT, PartitionField, PartitionSpec, Transform};
 pub use self::records::{Expected, FileSet, Input, InputFile, OpenRecords, Records};
 pub use self::report::{ColumnChange, ColumnPlan, Guarantee, Plan, Receipt, Step, TablePlan};
-pub use self::request::{LoadStrategy, Missing, Progress, SchemaMode, WriteOptions, WriteRequest};
+pub use self::request::{
+    LoadStrategy, Missing, Progress, SchemaMode, VALID_FROM, VALID_TO, WriteOptions, WriteRequest,
+};
 pub use self::table::{
     AsOf, ExternalFiles, Properties, PropertyValue, TableDefinition, TableEntry, TableInfo, TableKind, Version,
 };

@@ -53,8 +53,10 @@ pub struct Receipt {
     pub files: u64,
     /// The guarantee that applied; of two tables, the weaker.
     pub guarantee: Guarantee,
-    /// Whether this load id had been committed before, so that nothing changed now.
+    /// Whether this load id, or every file of the input, had been committed before, so that nothing changed now.
     pub already_loaded: bool,
+    /// How many files of the input were new, if only those were to be loaded.
+    pub new_files: Option<u64>,
     /// The columns that an existing table gained, and those that were widened.
     pub columns: Vec<ColumnPlan>,
     /// Things worth telling a person, such as clean-up that is left for the next write.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
+use super::file_record::FileBatch;
 use crate::text::TimeZone;
 use crate::{Error, Ident, Input, LoadId, PartitionSpec, Properties, Result, TableName};
 
@@ -31,7 +32,14 @@ pub enum LoadStrategy {
     InsertStrict(Vec<Ident>),
     /// Removes the rows whose keys are in the input.
     Delete(Vec<Ident>),
+    /// By key: a changed row ends its current version and starts a new one, in [`VALID_FROM`] and [`VALID_TO`].
+    Scd2(Vec<Ident>),
 }
+
+/// The column in which `scd2` keeps when a row's version began.
+pub const VALID_FROM: &str = "_valid_from";
+/// The column in which `scd2` keeps when it ended, or NULL while it is current.
+pub const VALID_TO: &str = "_valid_to";
 
 macro_rules! keyed {
     ($($name:ident => $variant:ident),*) => {$(
@@ -44,10 +52,11 @@ macro_rules! keyed {
 
 impl LoadStrategy {
     keyed!(upsert => Upsert, update => Update, insert_ignore => InsertIgnore, insert_strict => InsertStrict, delete => Delete);
+    keyed!(scd2 => Scd2);
 
-    /// All nine, the keyed ones with these keys.
+    /// All ten, the keyed ones with these keys.
     pub fn all(keys: &[Ident]) -> Vec<Self> {
-        let keyed = [Self::Upsert, Self::Update, Self::InsertIgnore, Self::InsertStrict, Self::Delete];
+        let keyed = [Self::Upsert, Self::Update, Self::InsertIgnore, Self::InsertStrict, Self::Delete, Self::Scd2];
         [Self::Append, Self::FullLoad, Self::FullLoadAppend, Self::OverwritePartitions]
             .into_iter()
             .chain(keyed.map(|strategy| strategy(keys.to_vec())))
@@ -80,12 +89,18 @@ impl LoadStrategy {
             Self::InsertIgnore(_) => "insert_ignore",
             Self::InsertStrict(_) => "insert_strict",
             Self::Delete(_) => "delete",
+            Self::Scd2(_) => "scd2",
         }
     }
 
     /// Whether it gives new values to rows that the table has.
     pub(crate) fn updates(&self) -> bool {
-        matches!(self, Self::Upsert(_) | Self::Update(_))
+        matches!(self, Self::Upsert(_) | Self::Update(_) | Self::Scd2(_))
+    }
+
+    /// The columns that say when each version of a row was current, if it keeps versions.
+    pub(crate) fn validity(&self) -> Vec<Ident> {
+        if let Self::Scd2(_) = self { vec![VALID_FROM.into(), VALID_TO.into()] } else { Vec::new() }
     }
 
     /// The key columns of a keyed strategy.
@@ -96,7 +111,8 @@ impl LoadStrategy {
             | Self::Update(keys)
             | Self::InsertIgnore(keys)
             | Self::InsertStrict(keys)
-            | Self::Delete(keys) => Some(keys),
+            | Self::Delete(keys)
+            | Self::Scd2(keys) => Some(keys),
         }
     }
 }
@@ -155,7 +171,7 @@ pub struct WriteOptions {
     pub delete_missing: bool,
     /// The column that numbers new rows.
     pub auto_increment: Option<Ident>,
-    /// Whether a full load may empty the table.
+    /// Whether a full load, or one that deletes missing keys, may empty the table.
     pub allow_empty: bool,
     /// Whether a missing table is an error.
     pub no_create: bool,
@@ -167,6 +183,20 @@ pub struct WriteOptions {
     pub progress: Progress,
     /// Stops the write when cancelled.
     pub cancel: CancellationToken,
+    /// The new files that this write is to put on record, under its load id.
+    pub(crate) files: Option<Arc<FileBatch>>,
+}
+
+impl WriteOptions {
+    /// Whether the last of a key's rows stands for them all.
+    pub(crate) fn picks_last(&self) -> bool {
+        self.keep_last || (self.delete_when.is_some() && self.version_column.is_some())
+    }
+
+    /// Whether the write follows a source's changes, and so leaves alone the rows that have none.
+    pub(crate) fn syncs(&self, load: &LoadStrategy) -> bool {
+        self.delete_when.is_some() || self.delete_missing || matches!(load, LoadStrategy::Scd2(_))
+    }
 }
 
 /// One write, as a [`WriteStrategy`](crate::WriteStrategy) receives it.

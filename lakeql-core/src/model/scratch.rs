@@ -7,11 +7,15 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use twox_hash::XxHash3_64;
 
-use crate::{Ident, LoadId, TableId};
+use crate::{Ident, LoadId, Result, TableId};
 
 /// How every scratch name starts.
 pub const PREFIX: &str = "lakeql_";
 const FILE_PREFIX: &str = "part-";
+
+const FILE_BATCH_ID: &str = "lakeql-new-files-";
+const FILE_BATCH_HASH: &str = "files";
+const REMEMBERED_LOADS: usize = 2_000;
 
 const TABLE_DIGITS: usize = 11;
 const TIME_DIGITS: usize = 9;
@@ -44,6 +48,8 @@ impl Role {
     pub const INTENT: Self = Self::new("intent");
     /// A note of committed load ids.
     pub const LEDGER: Self = Self::new("ledger");
+    /// A page of the record of loaded files.
+    pub const FILES: Self = Self::new("files");
 
     /// A strategy's own role, whose names it must remove itself. Recovery would take names with the word of any role
     /// here for its own, and so those with `old`, `void` or `pending`. It panics on a word that no role can have.
@@ -172,7 +178,27 @@ pub fn reserved(label: &str) -> Ident {
 
 /// What stands for a load id in names and in the ledger.
 pub(crate) fn load_hash(id: &LoadId) -> String {
-    digits(XxHash3_64::oneshot(id.as_str().as_bytes()), LOAD_DIGITS)
+    match id.as_str().strip_prefix(FILE_BATCH_ID).and_then(|number| number.parse().ok()) {
+        Some(number) => format!("{FILE_BATCH_HASH}{}", digits(number, LOAD_DIGITS - FILE_BATCH_HASH.len())),
+        None => digits(XxHash3_64::oneshot(id.as_str().as_bytes()), LOAD_DIGITS),
+    }
+}
+
+/// The load id of a table's batch of new files.
+pub(crate) fn file_batch_id(number: u64) -> Result<LoadId> {
+    LoadId::new(format!("{FILE_BATCH_ID}{number}"))
+}
+
+/// Of the hashes of a table's load ids, oldest first, the positions of those that it forgets. It keeps the latest
+/// 2,000, and as many of its batches of new files, so that other loads never push the last of those out.
+pub fn forgotten_loads<'a>(hashes: impl DoubleEndedIterator<Item = &'a str> + ExactSizeIterator) -> Vec<usize> {
+    let mut seen = [0, 0];
+    let is_forgotten = |(_, hash): &(usize, &str)| {
+        let seen = &mut seen[usize::from(hash.starts_with(FILE_BATCH_HASH))];
+        *seen += 1;
+        *seen > REMEMBERED_LOADS
+    };
+    hashes.enumerate().rev().filter(is_forgotten).map(|(at, _)| at).collect()
 }
 
 fn split(name: &str) -> Option<(&str, Scratch)> {

@@ -72,7 +72,7 @@ impl Recovery {
     pub(crate) async fn forget(&self) -> Result<Leftovers> {
         let mut left = self.leftovers().await?;
         let mut unused = self.take_unused(&mut left, &|run| self.target.is_abandoned(run)).await?;
-        unused.extend(left.take(|scratch| scratch.role == Role::LEDGER));
+        unused.extend(left.take(|scratch| matches!(scratch.role, Role::LEDGER | Role::FILES)));
         self.remove(unused, false).await.map(|()| left)
     }
 

@@ -58,10 +58,11 @@ impl Recovery {
     /// The same, leaving it to the caller to judge the commits of this load that only its keeper understands.
     pub(crate) async fn look_and_doubt(&self, task: &Task) -> Result<(Terms, Doubts)> {
         let (target, mut doubts) = (&self.target, Doubts::default());
-        let id = task.options.load_id.as_ref().filter(|_| !task.dry_run);
+        let id = task.options.load_id.as_ref();
         let mut table = target.until_cancelled(target.describe()).await?;
         if task.dry_run || target.writer.commits_record_load_ids() || (id.is_none() && table.is_some()) {
-            return Ok((Terms::new(table, self.recorded(id).await?), doubts));
+            let recorded = self.recorded(id.filter(|_| table.is_some())).await?;
+            return Ok((Terms::new(table, recorded), doubts));
         }
         let mut found = target.until_cancelled(target.survey()).await?;
         let misleads = |found: &Found| match found.scratch.role {

@@ -24,7 +24,9 @@ impl Found {
 
     pub async fn remove(&self, target: &Target) -> Result<()> {
         match self.scratch.role {
-            Role::CLAIM | Role::BEAT | Role::INTENT | Role::LEDGER => target.writer.tables.drop_note(&self.id).await,
+            Role::CLAIM | Role::BEAT | Role::INTENT | Role::LEDGER | Role::FILES => {
+                target.writer.tables.drop_note(&self.id).await
+            }
             _ => target.writer.tables.drop_table(self.kind, &self.id).await,
         }
     }

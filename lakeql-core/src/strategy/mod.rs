@@ -12,6 +12,7 @@ pub(crate) mod insert_into;
 pub use lakeql_types::cast::Caster;
 
 pub use self::insert_into::{InsertFrom, Staging, StagingTable};
+pub use crate::conform::fingerprint::row_hashes;
 pub use crate::driver::{Fate, Job, Landing, Load, Settings, Staged, Steps, Strategy, Target, Task, Terms};
 pub use crate::files::{FileWriter, SpillFile, Spilled};
 pub use crate::recovery::Recovery;

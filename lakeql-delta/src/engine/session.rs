@@ -12,7 +12,7 @@ use deltalake::datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use deltalake::datafusion::datasource::provider_as_source;
 use deltalake::datafusion::error::DataFusionError;
 use deltalake::datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use deltalake::datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use deltalake::datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
 use deltalake::datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use deltalake::datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use deltalake::datafusion::prelude::{SQLOptions, SessionConfig};
@@ -28,6 +28,7 @@ use lakeql_storage::Storage;
 use super::Spool;
 use super::arithmetic::{type_literals, written_decimals};
 use super::exact::make_exact;
+use super::hash::RowHash;
 use super::memory::SpillingPool;
 use super::opaque::hide_floats;
 use super::rows::expand_rows;
@@ -138,6 +139,11 @@ impl Session {
         self.register(SOURCE, rows.provider().map_err(|error| self.failed(error))?)?;
         self.staged = Some(rows);
         Ok(())
+    }
+
+    /// Gives lakeql's own queries [`ROW_HASH`](super::ROW_HASH).
+    pub fn allow_hashing(&mut self) -> Result<()> {
+        self.state.register_udf(Arc::new(RowHash::default().into())).map(drop).map_err(|error| self.failed(error))
     }
 
     pub fn staged(&self) -> Option<&Spool> {

@@ -1,11 +1,11 @@
-//! Staged rows and their keys: checking them, picking one row for each, numbering new ones, and merging by them.
+//! Staged rows and their keys: checking them, and merging by them.
 
-use arrow::array::{Array, RecordBatch};
-use arrow::util::display::array_value_to_string;
-use lakeql_core::adapter::{Commit, Effect, KeyCheck, Pick, ROW_NUMBER, Rows, WhenMatched};
+use lakeql_core::adapter::{Commit, Effect, KeyCheck, WhenMatched};
 use lakeql_core::{Error, Ident, Records, Result};
 
+use super::incoming::{first_key, incoming, next_number, spelled, staged, updated};
 use super::merge::{Clause, Merge, TARGET};
+use super::sync::Syncing;
 use super::{Target, staging};
 use crate::DeltaLake;
 use crate::engine::{SOURCE, Session, Spool, each, quoted};
@@ -28,7 +28,7 @@ pub(super) async fn find_bad_key(lake: &DeltaLake, check: &KeyCheck) -> Result<O
 /// The rows that a commit adds without matching them to the table's, under the names of their columns.
 pub(super) async fn new_rows(target: &Target, commit: &Commit) -> Result<Records> {
     let rows = &commit.rows;
-    if rows.pick.is_none() && commit.auto_increment.is_none() {
+    if rows.pick.is_none() && rows.deletion.is_none() && commit.auto_increment.is_none() {
         return staging::read(&target.lake, rows, &rows.columns).await;
     }
     let session = staged(target, rows).await?;
@@ -36,7 +36,8 @@ pub(super) async fn new_rows(target: &Target, commit: &Commit) -> Result<Records
     if let Some(column) = &commit.auto_increment {
         values.push(format!("{} AS {}", next_number(&session, target, column).await?, quoted(column)));
     }
-    session.select(&format!("SELECT {} FROM {SOURCE} s", values.join(", ")), &[]).await
+    let stored = each(rows.deletion.as_slice(), "", |deletion| format!("WHERE NOT {deletion}"));
+    session.select(&format!("SELECT {} FROM {SOURCE} s {stored}", values.join(", ")), &[]).await
 }
 
 pub(super) async fn merge(
@@ -50,20 +51,16 @@ pub(super) async fn merge(
     let mut session = staged(target, &commit.rows).await?;
     let keys = spelled(keys, &commit.rows)?;
     let on = each(&keys, " AND ", |key| format!("s.{key} = t.{key}"));
-    let incoming =
-        |name: &Ident| commit.rows.columns.iter().any(|it| it.name == *name).then(|| format!("s.{}", quoted(name)));
+    if let (Some(rules), WhenMatched::Update { version }) = (&commit.sync, matched) {
+        let version = spelled(version.as_slice(), &commit.rows)?.pop();
+        return Syncing { target, table, commit, rules, keys, version }.run(session).await;
+    }
     let mut merge = Merge::new("t", Some(("s", on.clone())));
     match matched {
         WhenMatched::Update { version } => {
             let version = spelled(version.as_slice(), &commit.rows)?;
             let newer = each(&version, "", |column| format!("t.{column} IS NULL OR t.{column} < s.{column}"));
-            let updated = |name: &Ident| match (incoming(name)?, commit.rows.flag_of(name)) {
-                (value, Some(flag)) => {
-                    Some(format!("CASE WHEN s.{} THEN {value} ELSE t.{} END", quoted(flag), quoted(name)))
-                }
-                (value, None) => Some(value),
-            };
-            let values = target.definition.columns.iter().map(|column| updated(&column.name)).collect();
+            let values = target.definition.columns.iter().map(|column| updated(&commit.rows, &column.name)).collect();
             merge.matched.push(Clause { condition: Some(newer).filter(|it| !it.is_empty()), values: Some(values) });
         }
         WhenMatched::Delete => merge.matched.push(Clause { condition: None, values: None }),
@@ -88,56 +85,11 @@ pub(super) async fn merge(
         for column in &target.definition.columns {
             values.push(match &commit.auto_increment {
                 Some(name) if *name == column.name => Some(next_number(&session, target, name).await?),
-                _ => incoming(&column.name),
+                _ => incoming(&commit.rows, &column.name),
             });
         }
         merge.unmatched.push(Clause { condition: None, values: Some(values) });
     }
     merge.has_window = commit.auto_increment.is_some();
     merge.run("MERGE", &mut session, target).await
-}
-
-/// A session in which [`SOURCE`] has the rows, or the one picked for each key.
-async fn staged(target: &Target, rows: &Rows) -> Result<Session> {
-    let mut session = Session::new(&target.lake.storage);
-    session.stage(staging::spool(&target.lake, rows).await?)?;
-    if let Some(Pick { keys, version, last }) = &rows.pick {
-        let keys = each(&spelled(keys, rows)?, ", ", str::to_owned);
-        let version = each(&spelled(version.as_slice(), rows)?, "", |column| format!("{column} DESC NULLS LAST, "));
-        let rank = format!(
-            "row_number() OVER (PARTITION BY {keys} ORDER BY {version}{ROW_NUMBER} {})",
-            if *last { "DESC" } else { "ASC" }
-        );
-        let picked = session.select(&format!("SELECT * FROM {SOURCE} QUALIFY {rank} = 1"), &[]).await?;
-        session.stage(Spool::of(picked).await?)?;
-    }
-    Ok(session)
-}
-
-/// SQL that numbers the rows of `s` in input order, from above the table's largest value.
-async fn next_number(session: &Session, target: &Target, column: &Ident) -> Result<String> {
-    let mut largest = None;
-    if let Some(table) = &target.table
-        && let Some(column) = table.definition.column(column)
-    {
-        session.register(TARGET, session.scan(table, None, false)?)?;
-        let found =
-            session.fetch(&format!("SELECT CAST(max({}) AS BIGINT) FROM {TARGET}", quoted(&column.name)), &[]).await?;
-        largest = first_key(&found)?.and_then(|mut row| row.remove(0));
-    }
-    Ok(format!("{} + CAST(row_number() OVER (ORDER BY s.{ROW_NUMBER}) AS BIGINT)", largest.as_deref().unwrap_or("0")))
-}
-
-/// The names as the rows' columns spell them.
-fn spelled(names: &[Ident], rows: &Rows) -> Result<Vec<Ident>> {
-    let spelled = |name: &Ident| match rows.columns.iter().find(|column| column.name == *name) {
-        Some(column) => Ok(column.name.clone()),
-        None => Err(Error::schema(format!("the input has no column {name}"))),
-    };
-    names.iter().map(spelled).collect()
-}
-
-fn first_key(found: &RecordBatch) -> Result<Option<Vec<Option<String>>>> {
-    let parts = found.columns().iter().map(|part| part.is_valid(0).then(|| array_value_to_string(part, 0)).transpose());
-    Ok((found.num_rows() > 0).then(|| parts.collect()).transpose()?)
 }

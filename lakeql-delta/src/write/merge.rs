@@ -33,6 +33,8 @@ pub(crate) struct Merge {
     /// The first clause whose condition holds applies to a row.
     pub matched: Vec<Clause>,
     pub unmatched: Vec<Clause>,
+    /// Rows that are inserted for matched rows, beside whatever happens to those. Each must have a `matched` clause.
+    pub beside: Vec<Clause>,
     /// Whether two source rows may turn out to match one row, which is then an error.
     pub check_matches: bool,
     /// Whether a row's values depend on other rows, through a window function.
@@ -54,6 +56,7 @@ impl Merge {
             source: source.map(|(alias, on)| (quoted(&alias.into()), on)),
             matched: Vec::new(),
             unmatched: Vec::new(),
+            beside: Vec::new(),
             check_matches: false,
             has_window: false,
             parts: Vec::new(),
@@ -139,6 +142,9 @@ impl Merge {
         }
         for (condition, values) in applying(&self.matched) {
             add(values, self.pairs(TOUCHED, &condition), &chunks, updated);
+        }
+        for (condition, values) in applying(&self.beside) {
+            add(values, self.pairs(TOUCHED, &condition), &chunks, inserted);
         }
         for (condition, values) in applying(&self.unmatched) {
             let values: Vec<_> = values.iter().map(|value| value.clone().or(Some("NULL".into()))).collect();

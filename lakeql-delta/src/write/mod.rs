@@ -1,8 +1,11 @@
 //! A write's operations on rows: staging, checking and committing them.
 
+mod file_pages;
+mod incoming;
 mod keys;
 mod merge;
 mod staging;
+mod sync;
 mod target;
 mod traits;
 

@@ -8,14 +8,12 @@ use backon::{ExponentialBuilder, Retryable};
 use chrono::Utc;
 use iceberg::spec::{Snapshot, SnapshotRef, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
+use lakeql_core::adapter::scratch::forgotten_loads;
 use lakeql_core::adapter::{LoadIds, LoadMark};
 use lakeql_core::{Error, ErrorKind, LoadId, Result, TableId};
 
 use crate::Catalog;
 use crate::catalog::if_readable;
-
-/// How many of a table's latest load ids are remembered.
-const REMEMBERED: usize = 2_000;
 
 /// The fingerprint that the table has for a load id.
 pub(crate) fn recorded(table: &TableMetadata, id: &LoadId) -> Option<i64> {
@@ -51,7 +49,9 @@ pub(crate) fn record(table: &TableMetadata, mark: &LoadMark, snapshot: Option<&S
     loads.sort_by_cached_key(|(_, value)| order(value));
     let next = loads.last().map_or(0, |(_, value)| order(value).saturating_add(1)).max(Utc::now().timestamp());
     let anchor = snapshot.map(|it| format!(" {}.{}", it.snapshot_id(), it.timestamp_ms())).unwrap_or_default();
-    let forgotten = loads[..(loads.len() + 1).saturating_sub(REMEMBERED)].iter().chain(&undone);
+    let names = loads.iter().map(|(name, _)| *name).chain([&own]);
+    let hashes = Vec::from_iter(names.map(|name| &name[LoadMark::PROPERTY_PREFIX.len()..]));
+    let forgotten = forgotten_loads(hashes.into_iter()).into_iter().map(|at| &loads[at]).chain(&undone);
     let removals = Vec::from_iter(forgotten.map(|(name, _)| (*name).clone()));
     let forget = (!removals.is_empty()).then_some(TableUpdate::RemoveProperties { removals });
     let updates = [(own, format!("{} {next}{anchor}", mark.fingerprint))].into();
@@ -89,7 +89,15 @@ impl LoadIds for InProperties {
             }
             Ok::<_, Error>(true)
         };
-        let delays = ExponentialBuilder::new().with_min_delay(std::time::Duration::from_millis(50)).with_jitter();
-        attempt.retry(delays).when(|error| error.kind() == ErrorKind::Conflict || error.is_retryable()).await
+        attempt.retry(short_delays()).when(is_passing).await
     }
+}
+
+/// The waits between attempts to set properties, which does no harm twice.
+pub(super) fn short_delays() -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(std::time::Duration::from_millis(50)).with_max_times(6).with_jitter()
+}
+
+pub(super) fn is_passing(error: &Error) -> bool {
+    error.kind() == ErrorKind::Conflict || error.is_retryable()
 }

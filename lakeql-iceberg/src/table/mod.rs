@@ -1,6 +1,7 @@
 //! The Iceberg table format: schemas, partitions, data files, manifests and snapshots.
 
 pub(crate) mod definition;
+mod file_pages;
 pub(crate) mod load_ids;
 mod manifests;
 pub(crate) mod partitioning;
@@ -14,6 +15,7 @@ mod upload;
 
 use lakeql_core::Error;
 
+pub(crate) use self::file_pages::PagesInProperties;
 pub(crate) use self::manifests::current_manifests;
 pub(crate) use self::site::Site;
 pub(crate) use self::upload::{FileSettings, Upload};

@@ -6,6 +6,7 @@ use lakeql_core::{Column, ColumnType, Error, Ident, Result, TableDefinition, Tra
 use super::ddl::{self, Layout};
 use super::losses::Storage;
 use super::rows::{Incoming, null, partition_text, position};
+use super::sync::SyncSql;
 use super::{exact, ident, join, list, literal, show_create, type_name};
 use crate::protocol::Refusal;
 
@@ -15,7 +16,7 @@ const IS_OLD: &str = "(t.\"$path\" IS NOT NULL)";
 /// The join of a full load's MERGE has this many keys, so that it spreads over the cluster's cores and memory.
 const MARKERS: usize = 1024;
 /// The incoming column that holds an auto-increment value.
-const NEW_ID: &str = "new_id";
+pub(super) const NEW_ID: &str = "new_id";
 
 /// Writes the statement for one commit.
 pub(crate) struct CommitSql<'a> {
@@ -81,6 +82,11 @@ impl CommitSql<'_> {
                 let (source, on) = self.with_partition_markers(&source)?;
                 merge(&source, &on, &swap)
             }
+            Change::Merge { keys, matched: WhenMatched::Update { version }, .. }
+                if let Some(sync) = &self.commit.sync =>
+            {
+                SyncSql { sql: self, sync, keys, version: version.as_ref() }.statement(&source, &insert)?
+            }
             Change::Merge { keys, matched, insert: inserts } => {
                 let source = match matched {
                     WhenMatched::Delete if !inserts => {
@@ -145,7 +151,7 @@ impl CommitSql<'_> {
     }
 
     /// Each column that is written, with the incoming column that holds its value.
-    fn values(&self) -> impl Iterator<Item = (&Ident, String)> {
+    pub(super) fn values(&self) -> impl Iterator<Item = (&Ident, String)> {
         let given = self.commit.rows.columns.iter().enumerate().map(|(at, column)| (&column.name, position(at)));
         let given = given.filter(|(name, _)| !self.commit.rows.is_flag(name));
         given.chain(self.commit.auto_increment.iter().map(|name| (name, NEW_ID.into())))
@@ -159,7 +165,11 @@ impl CommitSql<'_> {
             _ => &self.created().unwrap_or(&self.commit.table.definition).partitioning,
         };
         let storage = Storage { layout: self.layout, format: self.format.as_deref(), partitioning };
-        let mut source = storage.refuse_losses(self.incoming.picked(keys)?, &self.commit.rows.columns);
+        let mut source = self.incoming.picked(keys)?;
+        if let (Some(deletion), None) = (&self.commit.rows.deletion, &self.commit.sync) {
+            source = format!("SELECT * FROM ({source}) WHERE NOT {}", self.incoming.column(deletion)?.0);
+        }
+        source = storage.refuse_losses(source, &self.commit.rows.columns);
         if let Some(id) = &self.commit.auto_increment {
             source = self.with_new_ids(&source, id, keys)?;
         }
@@ -178,12 +188,13 @@ impl CommitSql<'_> {
         };
         let order = self.incoming.number().map(|number| format!("ORDER BY s.{number}")).unwrap_or_default();
         let (place, known) = match self.incoming.number() {
-            _ if !keys.is_empty() => {
+            // A new version gets a number too.
+            _ if !keys.is_empty() && !self.commit.sync.as_ref().is_some_and(|sync| sync.keeps_versions) => {
                 let known = format!("SELECT DISTINCT {} FROM {target}", list(keys.iter().map(ident)));
                 let place = format!("count_if(t.{} IS NULL) OVER ({order} ROWS UNBOUNDED PRECEDING)", ident(&keys[0]));
                 (place, format!(" LEFT JOIN ({known}) t ON {}", self.same_key(keys)?))
             }
-            Some(number) if rows.pick.is_none() => (format!("s.{number}"), String::new()),
+            Some(number) if rows.pick.is_none() && rows.deletion.is_none() => (format!("s.{number}"), String::new()),
             _ => (format!("row_number() OVER ({order})"), String::new()),
         };
         Ok(format!("SELECT s.*, CAST({largest}{place} AS {}) {NEW_ID} FROM ({source}) s{known}", type_name(&column.ty)))
@@ -227,7 +238,7 @@ impl CommitSql<'_> {
         Ok((marked, join(on, " AND ")))
     }
 
-    fn same_key(&self, keys: &[Ident]) -> Result<String> {
+    pub(super) fn same_key(&self, keys: &[Ident]) -> Result<String> {
         let equal = |key: &Ident| {
             let (name, ty) = self.incoming.column(key)?;
             let (new, old) = (format!("s.{name}"), format!("t.{}", ident(key)));
@@ -242,33 +253,34 @@ impl CommitSql<'_> {
         Ok(join(keys.iter().map(equal).collect::<Result<Vec<_>>>()?, " AND "))
     }
 
+    /// Whether the table's row has no version, or one that compares so with the incoming row's.
+    pub(super) fn is_version(&self, version: &Ident, comparison: &str) -> Result<String> {
+        Ok(format!("(t.{0} IS NULL OR t.{0} {comparison} s.{1})", ident(version), self.incoming.column(version)?.0))
+    }
+
+    /// What a matched row gets in one of the incoming columns.
+    pub(super) fn updated(&self, name: &Ident) -> Result<String> {
+        let value = format!("s.{}", self.incoming.column(name)?.0);
+        Ok(match self.commit.rows.flag_of(name) {
+            Some(flag) => format!("IF(s.{}, {value}, t.{})", self.incoming.column(flag)?.0, ident(name)),
+            None => value,
+        })
+    }
+
+    pub(super) fn update(&self) -> Result<String> {
+        let given = self.values().filter(|(name, _)| Some(*name) != self.commit.auto_increment.as_ref());
+        let set = given.map(|(name, _)| Ok(format!("{} = {}", ident(name), self.updated(name)?)));
+        Ok(format!("UPDATE SET {}", list(set.collect::<Result<Vec<_>>>()?)))
+    }
+
     fn when_matched(&self, keys: &[Ident], matched: &WhenMatched) -> Result<Option<String>> {
         Ok(match matched {
             WhenMatched::Keep => None,
             WhenMatched::Delete => Some("WHEN MATCHED THEN DELETE".into()),
             WhenMatched::Update { version } => {
-                let newer = match version {
-                    Some(version) => {
-                        format!(
-                            " AND (t.{0} IS NULL OR t.{0} < s.{1})",
-                            ident(version),
-                            self.incoming.column(version)?.0
-                        )
-                    }
-                    None => String::new(),
-                };
-                let rows = &self.commit.rows;
-                let set = |(name, value): (&Ident, String)| {
-                    Ok(match rows.flag_of(name) {
-                        Some(flag) => {
-                            format!("{0} = IF(s.{1}, s.{value}, t.{0})", ident(name), self.incoming.column(flag)?.0)
-                        }
-                        None => format!("{} = s.{value}", ident(name)),
-                    })
-                };
-                let given = self.values().take(rows.columns.len() - rows.presence.len());
-                let set = list(given.map(set).collect::<Result<Vec<_>>>()?);
-                Some(format!("WHEN MATCHED{newer} THEN UPDATE SET {set}"))
+                let newer = version.as_ref().map(|version| self.is_version(version, "<")).transpose()?;
+                let newer = newer.map(|newer| format!(" AND {newer}")).unwrap_or_default();
+                Some(format!("WHEN MATCHED{newer} THEN {}", self.update()?))
             }
             WhenMatched::Fail => {
                 let parts = keys.iter().map(|key| {
@@ -286,6 +298,6 @@ impl CommitSql<'_> {
     }
 }
 
-fn is_float(ty: &ColumnType) -> bool {
+pub(super) fn is_float(ty: &ColumnType) -> bool {
     matches!(ty, ColumnType::Float32 | ColumnType::Float64)
 }

@@ -8,6 +8,7 @@ mod exact;
 pub(crate) mod losses;
 pub(crate) mod rows;
 pub(crate) mod show_create;
+mod sync;
 mod tokens;
 mod types;
 

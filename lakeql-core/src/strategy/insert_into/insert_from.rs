@@ -246,7 +246,7 @@ impl InsertFrom {
             }
             commit.change = Change::Append;
         }
-        if let (Some(written), Some(count), None) = (written, rows.count, &rows.pick) {
+        if let (Some(written), Some(count), None, None) = (written, rows.count, &rows.pick, &rows.deletion) {
             check_count("reached the new table", written, count)?;
         }
         let naming = Naming { rows: written, ..swap::naming(job, current) };

@@ -71,7 +71,8 @@ impl StagingTable {
         let mut payloads = payloads(packer, batches);
         let first: Vec<_> = payloads.by_ref().take(2).try_collect().await?;
         // With a ledger, dropping the staging table is what stops a silent run from committing.
-        if let ([only], false) = (&first[..], job.uses_ledger()) {
+        // A merge that compares columns is too long to share a statement with the rows.
+        if let ([only], false) = (&first[..], job.uses_ledger() || job.options.syncs(&job.load)) {
             job.options.progress.add_bytes(size(only));
             let rows = job.rows(Origin::Payload(only.clone()), Some(only.rows));
             return Ok(Staged { bytes: size(only), ..Staged::default() }.readable(rows));
