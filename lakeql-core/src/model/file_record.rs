@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn the_stored_form_stays_the_same() {
         let batch = FileRecord::default().next(&files(7..8));
-        assert_eq!(batch.texts, ["lakeql-files-1 @@@"]);
+        assert_eq!(batch.texts, ["lakeql-files-1 1:76b7a5d3f42946e2:0:1:r238KyB7gnEAAAAHAAAACA"]);
         assert!(Page::parse("later".into(), true, &batch.texts[0].replace("files-1", "files-2")).is_none());
     }
 
