@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql_core::{Column, ColumnType, Error, Ident, Records, Result};
+use lakeql_core::{Column, Error, Ident, Records, Result};
 
-use crate::open::Reader;
+use crate::added::FILE;
+use crate::reader::Reader;
 
 /// Records from one file, or from several that were read as one.
 pub(crate) struct Part {
@@ -20,7 +21,7 @@ pub(crate) struct Part {
 
 pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
     let forced = &reader.options.types;
-    let schema = parts[0].records.schema().clone();
+    let schema = parts.first().map_or_else(|| Arc::new(Schema::empty()), |part| part.records.schema().clone());
     let is_as_forced = |column: &Column| {
         let wanted = column.ty.to_arrow();
         schema.fields().iter().any(|field| column.name.matches(field.name()) && *field.data_type() == wanted)
@@ -35,10 +36,11 @@ pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
         parts = with_presence(parts);
     }
     let columns = all_columns(&parts, reader)?;
+    let declared = Vec::from_iter(columns.iter().filter(|it| forced.iter().any(|to| to.is_within(it))).cloned());
     let mut streams = Vec::new();
     for Part { name, records } in parts {
         let cast =
-            records.cast_as(&columns, forced, reader.expected.time_zone).map_err(|error| error.context(&name))?;
+            records.cast_as(&columns, &declared, reader.expected.time_zone).map_err(|error| error.context(&name))?;
         // A reader's errors name the file, and a cast's do not.
         streams.push(
             cast.map_err(move |error| if error.message().starts_with("column") { error.context(&name) } else { error }),
@@ -64,7 +66,7 @@ fn with_presence(parts: Vec<Part>) -> Vec<Part> {
         let batches = records.map(move |batch| {
             let (_, mut arrays, rows) = batch?.into_parts();
             arrays.resize(with.fields().len(), all_true(rows));
-            Ok(RecordBatch::try_new(with.clone(), arrays)?)
+            batch_of(&with, arrays, rows)
         });
         Part { name, records: Records::from_stream(schema, batches) }
     };
@@ -75,47 +77,51 @@ pub(crate) fn all_true(rows: usize) -> ArrayRef {
     Arc::new(BooleanArray::new(BooleanBuffer::new_set(rows), None))
 }
 
+/// A batch that has this many rows even if it has no column.
+pub(crate) fn batch_of(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+}
+
+/// The first few of these names, for a message.
+pub(crate) fn some_of<'a>(mut names: impl Iterator<Item = &'a Ident>) -> String {
+    let first = Vec::from_iter(names.by_ref().take(20).map(Ident::to_string)).join(", ");
+    if names.next().is_some() { first + " and more" } else { first }
+}
+
 /// Every column of the parts, with a type that takes the values of each.
 fn all_columns(parts: &[Part], reader: &Reader) -> Result<Vec<Column>> {
     let (mut columns, mut known) = (Vec::<Column>::new(), HashMap::<Ident, (usize, &str)>::new());
-    let given = |name: &Ident| {
-        let mut typed = reader.options.types.iter().chain(&reader.expected.columns).filter(|it| !it.ty.is_untyped());
+    let (forced, mut found) = (&reader.options.types, HashSet::new());
+    let in_table = |name: &Ident| {
+        let mut typed = reader.expected.columns.iter().filter(|column| !column.ty.is_untyped());
         typed.find(|column| column.name == *name).map(|column| column.ty.clone())
     };
     for part in parts {
-        for column in Column::from_arrow_schema(part.records.schema()).map_err(|error| error.context(&part.name))? {
+        let mut own = Column::from_arrow_schema(part.records.schema()).map_err(|error| error.context(&part.name))?;
+        found.extend(forced.iter().filter(|forced| forced.declare_in(&mut own)).map(|forced| &forced.name));
+        for column in own {
             let Some(&(at, first)) = known.get(&column.name) else {
                 known.insert(column.name.clone(), (columns.len(), &part.name));
                 columns.push(column);
                 continue;
             };
             let Column { name, ty, .. } = &columns[at];
-            columns[at].ty = ty.wider(&column.ty).or_else(|| given(name)).ok_or_else(|| {
+            columns[at].ty = ty.wider(&column.ty).or_else(|| in_table(name)).ok_or_else(|| {
                 let both = format!("column {name} is {ty} in {first} and {} in {}", column.ty, part.name);
                 Error::schema(format!("{both}; choose with --type {name}=TYPE"))
             })?;
         }
     }
-    for forced in &reader.options.types {
-        match known.get(&forced.name) {
-            // The write refuses or drops the digits that the table cannot keep, as it was told.
-            Some(&(at, _)) if has_nanos_of(&columns[at].ty, &forced.ty) => {}
-            Some(&(at, _)) => columns[at].ty = forced.ty.clone(),
-            None if columns.is_empty() => {}
-            None => {
-                let names = Vec::from_iter(columns.iter().take(20).map(|column| column.name.to_string())).join(", ");
-                let more = if columns.len() > 20 { " and more" } else { "" };
-                return Err(Error::schema(format!("--type names {}, but the columns are {names}{more}", forced.name)));
-            }
+    let names = || columns.iter().map(|column| &column.name).filter(|name| name.as_str() != FILE);
+    match forced.iter().find(|forced| !found.contains(&forced.name) && names().next().is_some()) {
+        Some(forced) => {
+            let has = match columns.iter().find(|column| forced.is_within(column)) {
+                Some(Column { name, ty, .. }) => format!("{name} is {ty}"),
+                None => format!("the columns are {}", some_of(names())),
+            };
+            Err(Error::schema(format!("--type names {}, but {has}", forced.name.as_str())))
         }
+        None => Ok(columns),
     }
-    Ok(columns)
-}
-
-fn has_nanos_of(found: &ColumnType, forced: &ColumnType) -> bool {
-    use ColumnType::*;
-    matches!(
-        (found, forced),
-        (Time(9), Time(6)) | (Timestamp(9), Timestamp(6)) | (ZonedTimestamp(9), ZonedTimestamp(6))
-    )
 }

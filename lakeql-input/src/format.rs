@@ -19,6 +19,8 @@ pub enum Format {
     Parquet,
     /// Arrow IPC, as a file or a stream.
     Arrow,
+    /// A sheet of an `.xlsx` or `.xlsm` workbook.
+    Excel,
 }
 
 /// Reads a format's name or usual file extension, in any case.
@@ -32,7 +34,10 @@ impl FromStr for Format {
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "parquet" | "parq" | "pq" => Ok(Self::Parquet),
             "arrow" | "arrows" | "ipc" | "feather" => Ok(Self::Arrow),
-            _ => Err(Error::config(format!("{name:?} is not a format; use csv, tsv, json, jsonl, parquet or arrow"))),
+            "xlsx" | "xlsm" => Ok(Self::Excel),
+            _ => Err(Error::config(format!(
+                "{name:?} is not a format; use csv, tsv, json, jsonl, parquet, arrow or xlsx"
+            ))),
         }
     }
 }
@@ -68,7 +73,16 @@ impl Format {
 
 /// Whether a file in a folder is taken for data. Hive and Trino write files with no extension.
 pub(crate) fn is_data_name(path: &Path) -> bool {
-    extension(path).is_none_or(|extension| extension.parse::<Format>().is_ok())
+    extension(path).is_none_or(|extension| extension.parse::<Format>().is_ok()) || is_container_name(path)
+}
+
+/// Whether it is the name of a workbook or an archive.
+pub(crate) fn is_container_name(path: &Path) -> bool {
+    Format::of_name(path) == Some(Format::Excel) || extension(path).is_some_and(|it| it.eq_ignore_ascii_case("zip"))
+}
+
+pub(crate) fn is_zip(start: &[u8]) -> bool {
+    matches!(start, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }
 
 fn extension(path: &Path) -> Option<&str> {
@@ -82,8 +96,7 @@ fn extension(path: &Path) -> Option<&str> {
 /// What a file that lakeql does not read is, and what to do about it.
 pub(crate) fn foreign(start: &[u8]) -> Option<&'static str> {
     Some(match start {
-        [b'P', b'K', 3, 4, ..] => "a zip archive or a spreadsheet; unpack it, or save it as CSV",
-        [0xD0, 0xCF, 0x11, 0xE0, ..] => "a spreadsheet; save it as CSV",
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => "an .xls workbook, or one with a password; save it as .xlsx, without one",
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
         | [0xFD, b'7', b'z', b'X', b'Z', ..]
         | [4, 0x22, 0x4D, 0x18, ..] => "compressed with neither gzip nor zstd; unpack it, or pipe it in",

@@ -32,7 +32,7 @@ pub(crate) fn open(source: Arc<Source>, progress: ReadProgress) -> Result<Record
     };
     let schema = guarded(|| Ok(reader(cursor)?.schema())).map_err(|error| source.failed(error))?;
     let batches = on_thread(1, move |send| {
-        let cursor = source.cursor()?.counted_in(progress);
+        let cursor = source.cursor()?.expecting_first(source.size()).counted_in(progress);
         guarded(|| reader(cursor)?.try_for_each(|batch| send(batch?))).map_err(|error| source.failed(error))
     });
     Ok(Records::from_stream(schema, batches))

@@ -1,14 +1,18 @@
 //! Blocking work as streams, off the async runtime and never far ahead of the reader.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakeql_core::{Error, Result};
 use tokio::sync::{mpsc, oneshot};
 
 /// More jobs than this at once would cost memory and gain nothing: one thread reads for them all.
 const MOST_JOBS: usize = 16;
+
+/// How many files are listed or looked into at once, which is mostly waiting.
+pub(crate) const AT_ONCE: usize = 16;
 
 /// Runs `produce` on a thread of its own once the stream is polled. It hands over items with the function
 /// that it is given, which waits while `ahead` are unread, and fails when the stream is dropped.
@@ -52,6 +56,19 @@ pub(crate) fn in_order<I: Send + 'static, T: Send + 'static>(
         })
     });
     started.and_then(|result| async { result.await.map_err(|_| lost())? }).boxed()
+}
+
+/// Does `work`, which may wait for a disk or a store, on several items at once, and gives the results in order.
+pub(crate) async fn side_by_side<I: Send + 'static, T: Send + 'static>(
+    items: Vec<I>,
+    work: impl Fn(I) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
+    let work = Arc::new(work);
+    let start = move |item| {
+        let work = work.clone();
+        tokio::task::spawn_blocking(move || guarded(|| work(item))).map(|result| result.map_err(|_| lost())?)
+    };
+    stream::iter(items).map(start).buffered(AT_ONCE).boxed().try_collect().await
 }
 
 /// The Parquet and Arrow decoders panic on some corrupt files.

@@ -3,23 +3,25 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use lakeql_core::adapter::Partitioning;
 use lakeql_core::text::Span;
 use lakeql_core::{Column, ColumnType, Error, Ident, Result};
 use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
 use percent_encoding::percent_decode_str;
 
-use crate::open::Reader;
+use crate::added::{file_array, file_field};
+use crate::align::batch_of;
+use crate::reader::Reader;
 use crate::source::Source;
 
 /// What the folders around a file say, the innermost first.
 pub(crate) type PartitionValues = Vec<Folder>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Folder {
     key: Ident,
     value: Option<String>,
@@ -45,15 +47,20 @@ pub(crate) fn around(root: &Path, file: &Path) -> PartitionValues {
     names.into_iter().rev().enumerate().filter_map(folder).collect()
 }
 
-/// The partition columns of some files.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Partitions(Vec<(Ident, Reading)>);
+/// The same for a file at this path inside an archive, which has its own.
+pub(crate) fn in_archive(entry: &Path, of_archive: &PartitionValues) -> PartitionValues {
+    [around(Path::new(""), entry), of_archive.clone()].concat()
+}
+
+/// The columns that some files get from their paths: those of partitions, and that of the path itself.
+#[derive(Debug, Clone)]
+pub(crate) struct Partitions(Vec<(Ident, Reading)>, Option<FieldRef>);
 
 impl Partitions {
     pub fn infer(sources: &[Arc<Source>], reader: &Reader) -> Result<Self> {
         let mut columns: Vec<(Ident, Evidence)> = Vec::new();
         for source in sources {
-            let is_wanted = |key| reader.type_of(key).is_some() || reader.expected.partition_columns.contains(key);
+            let is_wanted = |key| reader.knows(key) || reader.expected.partition_columns.contains(key);
             for Folder { key, value, .. } in
                 source.partitions.iter().rev().filter(|it| it.is_beneath || is_wanted(&it.key))
             {
@@ -68,7 +75,8 @@ impl Partitions {
         }
         let decide =
             |(name, evidence)| reader.decide(&name, &evidence, Habits::default()).map(|reading| (name, reading));
-        columns.into_iter().map(decide).collect::<Result<_>>().map(Self)
+        let file = reader.options.file_column.as_ref().map(|_| file_field(&reader.options));
+        Ok(Self(columns.into_iter().map(decide).collect::<Result<_>>()?, file))
     }
 
     /// The columns that files with this schema lack, and the schema with them at its end.
@@ -76,8 +84,8 @@ impl Partitions {
         let lacks = |name: &Ident| !schema.fields().iter().any(|field| name.matches(field.name()));
         let added = Vec::from_iter(self.0.iter().filter(|(name, _)| lacks(name)).cloned());
         let fields = added.iter().map(|(name, reading)| Arc::new(reading.ty.to_field(name.as_str())));
-        let schema = Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain(fields)));
-        (Self(added), Arc::new(schema))
+        let schema = Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain(fields).chain(self.1.clone())));
+        (Self(added, self.1.clone()), Arc::new(schema))
     }
 
     /// The columns that some of the files with this schema have, with their positions and types.
@@ -93,14 +101,15 @@ impl Partitions {
 
     /// A batch of `source` with its values of these columns, under the schema from [`beside`](Self::beside).
     pub fn add_to(&self, batch: RecordBatch, source: &Source, schema: &SchemaRef) -> Result<RecordBatch> {
-        if self.0.is_empty() {
+        if self.0.is_empty() && self.1.is_none() {
             return Ok(batch);
         }
         let mut arrays = batch.columns().to_vec();
         for (name, reading) in &self.0 {
             arrays.push(of_folder(source, name, reading, batch.num_rows())?);
         }
-        Ok(RecordBatch::try_new(schema.clone(), arrays)?)
+        arrays.extend(self.1.as_ref().map(|field| file_array(source, field, batch.num_rows())).transpose()?);
+        batch_of(schema, arrays, batch.num_rows())
     }
 }
 
@@ -113,7 +122,7 @@ pub(crate) fn fill(batch: RecordBatch, source: &Source, columns: &[(usize, Ident
     for (at, name, reading) in columns.iter().filter(has_gaps) {
         arrays[*at] = zip(&is_null(&arrays[*at])?, &of_folder(source, name, reading, rows)?, &arrays[*at])?;
     }
-    Ok(RecordBatch::try_new_with_options(schema, arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+    batch_of(&schema, arrays, rows)
 }
 
 fn of_folder(source: &Source, name: &Ident, reading: &Reading, rows: usize) -> Result<ArrayRef> {
@@ -121,7 +130,8 @@ fn of_folder(source: &Source, name: &Ident, reading: &Reading, rows: usize) -> R
     repeat(name, value, reading, rows).map_err(|error| error.context(format_args!("{}: column {name}", source.name)))
 }
 
-fn repeat(name: &Ident, value: Option<&str>, reading: &Reading, rows: usize) -> Result<ArrayRef> {
+/// A column with one value, which is read as a field is.
+pub(crate) fn repeat(name: &Ident, value: Option<&str>, reading: &Reading, rows: usize) -> Result<ArrayRef> {
     let text = value.unwrap_or_default().as_bytes();
     let (mut reader, mut problem) = (ColumnReader::new(reading, 1)?, None);
     reader.extend(text, std::iter::once(value.map(|_| Span::new(0, text.len()))), |_, _, found| problem = found);

@@ -7,8 +7,11 @@ use lakeql_core::{Error, Result};
 use tempfile::{Builder, NamedTempFile};
 
 use crate::ReadProgress;
-use crate::files::Options;
-use crate::paths::{Cause, shown};
+use crate::list::{Cause, shown};
+use crate::options::Options;
+
+/// What is said of a malformed row whose text must not leave the process.
+pub(crate) const UNQUOTED: &str = "the row cannot be split into its columns";
 
 /// A row that cannot be loaded.
 #[derive(Debug)]
@@ -58,12 +61,12 @@ impl Rejects {
             (Some(path), Some(budget)) if path.is_symlink() => Some((path.canonicalize().unwrap_or(path), budget)),
             (Some(path), Some(budget)) => Some((path, budget)),
         };
-        Ok(Self { target, draft: None, progress, hides_rows: !options.shaping.excluded.is_empty() })
+        Ok(Self { target, draft: None, progress, hides_rows: options.shaping.hides() })
     }
 
     pub fn add(&mut self, file: &str, reject: &Reject) -> Result<()> {
         let Fault { why, remedy, is_whole } = &reject.fault;
-        let why = if self.hides_rows && *is_whole { "the row cannot be split into its columns" } else { why };
+        let why = if self.hides_rows && *is_whole { UNQUOTED } else { why };
         let described = || format!("{file} line {}: {why}", reject.line);
         let Some((path, budget)) = self.target.clone() else {
             let advice = remedy.as_deref().unwrap_or("To load the other rows, pass --rejects FILE --max-rejects N");

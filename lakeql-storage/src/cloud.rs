@@ -1,8 +1,5 @@
 //! Clients for S3, Azure and GCS, built only once it is known where their credentials come from.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,16 +7,14 @@ use lakeql_core::{Error, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredentialProvider};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::client::{HttpClient, HttpConnector};
-use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
-use object_store::{ClientConfigKey, ClientOptions, ObjectStore};
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::{ClientOptions, ObjectStore, StaticCredentialProvider};
 
 use crate::failure::Failures;
 use crate::location::Cloud;
-use crate::options::{INSTANCE_CREDENTIALS_VARIABLE, is_true};
-use crate::{Credentials, StorageOptions};
-
-/// The client's own 30 seconds are too few for several parts on a slow line, or a large copy.
-const REQUEST_TIMEOUT: (&str, Duration) = ("5m", Duration::from_secs(300));
+use crate::options::INSTANCE_CREDENTIALS_VARIABLE;
+use crate::settings::{REQUEST_TIMEOUT, Settings, Value};
+use crate::{Credentials, StorageOptions, profile};
 
 pub(crate) fn connect(cloud: Cloud, bucket_url: &str, options: &StorageOptions) -> Result<Arc<dyn ObjectStore>> {
     if let Some((provider, _)) = &options.provider
@@ -39,7 +34,8 @@ pub(crate) fn connect(cloud: Cloud, bucket_url: &str, options: &StorageOptions) 
 }
 
 pub(crate) fn aws_credentials(options: &StorageOptions) -> Result<(AwsCredentialProvider, Option<String>)> {
-    let builder = s3(&StorageOptions { provider: None, ..options.clone() })?.with_bucket_name("unused");
+    let builder =
+        s3(&profile::apply(&StorageOptions { provider: None, ..options.clone() })?)?.with_bucket_name("unused");
     let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
     Ok((builder.build().map_err(|error| unusable(options, &error))?.credentials().clone(), region))
 }
@@ -87,7 +83,7 @@ fn s3(options: &StorageOptions) -> Result<AmazonS3Builder> {
         (None, None) => require_credentials(
             settings.has_all(&[Key::WebIdentityTokenFile, Key::RoleArn]) || settings.is_on(&Key::SkipSignature),
             options,
-            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
         )?,
     }
     settings.check_header_values(&[Key::AccessKeyId, Key::Token, Key::Region, Key::DefaultRegion])?;
@@ -146,16 +142,22 @@ fn gcs(options: &StorageOptions) -> Result<GoogleCloudStorageBuilder> {
         let file = ".config/gcloud/application_default_credentials.json";
         std::env::var_os("HOME").is_some_and(|home| std::path::Path::new(&home).join(file).is_file())
     };
+    let has_own = ways.iter().any(|key| settings.get(key).is_some())
+        || (options.reads_environment && cfg!(unix) && gcloud_login());
+    let is_anonymous = settings.is_on(&Key::SkipSignature);
     require_credentials(
-        ways.iter().any(|key| settings.get(key).is_some())
-            || settings.is_on(&Key::SkipSignature)
-            || (options.reads_environment && cfg!(unix) && gcloud_login()),
+        has_own || is_anonymous,
         options,
         "GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_SERVICE_ACCOUNT_KEY",
     )?;
     settings.uses_tls(&Key::BaseUrl, "GOOGLE")?;
     let builder = match &options.provider {
         Some((Credentials::Gcs(provider), _)) => GoogleCloudStorageBuilder::new().with_credentials(provider.clone()),
+        // The client wants a token for an upload all the same, and would ask the metadata address.
+        _ if !has_own && !options.instance_credentials => {
+            let none = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+            GoogleCloudStorageBuilder::new().with_credentials(Arc::new(none))
+        }
         _ => GoogleCloudStorageBuilder::new(),
     };
     Ok(settings.apply(builder, |builder, key, value| builder.with_config(key, value)))
@@ -169,90 +171,6 @@ fn require_credentials(found: bool, options: &StorageOptions, variables: &str) -
     Err(Error::auth(format!(
         "there are no credentials; set {variables}, or {INSTANCE_CREDENTIALS_VARIABLE}=true to use this machine's role"
     )))
-}
-
-struct Value<'a> {
-    name: &'a str,
-    text: &'a str,
-    explicit: bool,
-}
-
-impl Value<'_> {
-    fn built_in(text: &'static str) -> Self {
-        Self { name: "", text, explicit: false }
-    }
-}
-
-/// The options that one cloud's client knows, each with its strongest value.
-struct Settings<'a, Key> {
-    values: HashMap<Key, Value<'a>>,
-    allow_http: Key,
-}
-
-impl<'a, Key: FromStr + Eq + Hash> Settings<'a, Key> {
-    fn read(options: &'a StorageOptions, prefix: &str, client: fn(ClientConfigKey) -> Key) -> Result<Self> {
-        let mut values = HashMap::from([(client(ClientConfigKey::Timeout), Value::built_in(REQUEST_TIMEOUT.0))]);
-        for setting in options.settings() {
-            let (name, explicit) = (setting.name.as_str(), !setting.from_environment);
-            match name.parse() {
-                Ok(key) if explicit || name.starts_with(prefix) => {
-                    values.insert(key, Value { name, text: setting.value(), explicit });
-                }
-                Err(_) if explicit => return Err(Error::config(format!("this store has no option {name:?}"))),
-                _ => {}
-            }
-        }
-        values.retain(|_, value| !value.text.is_empty());
-        Ok(Self { values, allow_http: client(ClientConfigKey::AllowHttp) })
-    }
-
-    fn get(&self, key: &Key) -> Option<&'a str> {
-        self.values.get(key).map(|value| value.text)
-    }
-
-    fn has_all(&self, keys: &[Key]) -> bool {
-        keys.iter().all(|key| self.values.contains_key(key))
-    }
-
-    fn is_on(&self, key: &Key) -> bool {
-        self.get(key).is_some_and(is_true)
-    }
-
-    fn is_explicit(&self, key: &Key) -> bool {
-        self.values.get(key).is_some_and(|value| value.explicit)
-    }
-
-    /// The clients panic on a value that no header or host name can hold.
-    fn check_header_values(&self, keys: &[Key]) -> Result<()> {
-        let mut values = keys.iter().filter_map(|key| self.values.get(key));
-        match values.find(|value| !value.text.bytes().all(|byte| byte.is_ascii_graphic())) {
-            Some(value) => Err(Error::config(format!(
-                "{} holds a space, a line break or a character outside ASCII",
-                value.name.to_ascii_uppercase()
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Refuses an endpoint that is no URL, or is plain HTTP without leave.
-    fn uses_tls(&self, endpoint: &Key, cloud: &str) -> Result<bool> {
-        let Some(endpoint) = self.values.get(endpoint) else { return Ok(true) };
-        let name = endpoint.name.to_ascii_uppercase();
-        let url =
-            url::Url::parse(endpoint.text).ok().filter(|_| endpoint.text.bytes().all(|byte| byte.is_ascii_graphic()));
-        match url.as_ref().map(url::Url::scheme) {
-            Some("https") => Ok(true),
-            Some("http") if self.is_on(&self.allow_http) => Ok(false),
-            Some("http") => {
-                Err(Error::config(format!("{name} is plain HTTP; set {cloud}_ALLOW_HTTP=true to allow that")))
-            }
-            _ => Err(Error::config(format!("{name} is not a URL such as https://host:port"))),
-        }
-    }
-
-    fn apply<Builder>(self, builder: Builder, set: impl Fn(Builder, Key, &str) -> Builder) -> Builder {
-        self.values.into_iter().fold(builder, |builder, (key, value)| set(builder, key, value.text))
-    }
 }
 
 #[cfg(test)]

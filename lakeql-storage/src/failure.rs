@@ -54,6 +54,9 @@ impl Failures {
     /// `action` completes "cannot …".
     pub fn cannot(&self, action: impl Display, error: &object_store::Error) -> Error {
         let causes = || std::iter::successors(error.source(), |&cause| cause.source());
+        if let Some(own) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
+            return own.clone().context(format_args!("cannot {action}"));
+        }
         let mut message = format!("cannot {action}: {error}");
         if let Some(root) = causes().last().map(ToString::to_string).filter(|root| !message.contains(root)) {
             message = format!("{message}: {root}");

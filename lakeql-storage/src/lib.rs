@@ -21,6 +21,8 @@ mod local;
 mod location;
 mod options;
 mod parquet;
+mod profile;
+mod settings;
 mod storage;
 mod upload;
 

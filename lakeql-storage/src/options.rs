@@ -1,6 +1,7 @@
 //! Credentials and settings of an object store.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use lakeql_core::Result;
 use object_store::aws::AwsCredentialProvider;
@@ -30,6 +31,8 @@ pub struct StorageOptions {
     pub(crate) settings: Vec<Setting>,
     pub(crate) instance_credentials: bool,
     pub(crate) reads_environment: bool,
+    /// The environment's home folder, which has the AWS profiles.
+    pub(crate) home: Option<PathBuf>,
     pub(crate) provider: Option<(Credentials, Secrets)>,
 }
 
@@ -41,6 +44,8 @@ pub(crate) struct Setting {
     value: SecretString,
 }
 
+/// How the settings of each cloud start.
+pub(crate) const CLOUDS: [&str; 3] = ["aws_", "azure_", "google_"];
 pub(crate) const INSTANCE_CREDENTIALS_VARIABLE: &str = "LAKEQL_INSTANCE_CREDENTIALS";
 
 impl StorageOptions {
@@ -64,7 +69,9 @@ impl StorageOptions {
             let (name, value) = (name.as_ref(), value.as_ref());
             if name == INSTANCE_CREDENTIALS_VARIABLE {
                 options.instance_credentials = is_true(value);
-            } else if ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud)) && !value.is_empty() {
+            } else if name == if cfg!(windows) { "USERPROFILE" } else { "HOME" } {
+                options.home = Some(value.into());
+            } else if CLOUDS.iter().any(|cloud| name.starts_with(&cloud.to_ascii_uppercase())) && !value.is_empty() {
                 options.settings.push(Setting::new(name, value, true));
             }
         }
@@ -72,8 +79,8 @@ impl StorageOptions {
         options
     }
 
-    /// Sets one of `object_store`'s configuration keys, such as `aws_region`, over any earlier
-    /// value. A key that the store does not know fails the opening.
+    /// Sets one of `object_store`'s configuration keys, such as `aws_region`, or `profile` for an AWS profile, over
+    /// any earlier value. A key that the store does not know fails the opening, unless it names another cloud.
     #[must_use]
     pub fn set(mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.settings.push(Setting::new(key.as_ref(), value.as_ref(), false));
@@ -106,7 +113,7 @@ impl StorageOptions {
 }
 
 impl Setting {
-    fn new(name: &str, value: &str, from_environment: bool) -> Self {
+    pub fn new(name: &str, value: &str, from_environment: bool) -> Self {
         Self { name: name.to_ascii_lowercase(), value: value.into(), from_environment }
     }
 

@@ -19,7 +19,7 @@ use crate::failure::Failures;
 use crate::local::DurableFolder;
 use crate::location::{Backend, Cloud, Location};
 use crate::upload::{ObjectUpload, REQUESTS_IN_FLIGHT};
-use crate::{StorageOptions, cloud};
+use crate::{StorageOptions, cloud, profile};
 
 /// The objects below one base in S3, Azure, GCS, a local folder or memory. Clones share them.
 #[derive(Clone)]
@@ -38,9 +38,13 @@ impl Storage {
     /// It sends no request and creates nothing. Missing credentials are an error here.
     pub fn open(url_or_folder: &str, options: &StorageOptions) -> Result<Self> {
         let location = Location::parse(url_or_folder)?;
+        let failed = |error: Error| error.context(format_args!("cannot open {}", location.spelled));
+        let options = match location.backend {
+            Backend::Cloud(Cloud::S3, _) => &profile::apply(options).map_err(failed)?,
+            _ => options,
+        };
         let store: Arc<dyn ObjectStore> = match &location.backend {
-            Backend::Cloud(cloud, bucket) => cloud::connect(*cloud, bucket, options)
-                .map_err(|error| error.context(format_args!("cannot open {}", location.spelled)))?,
+            Backend::Cloud(cloud, bucket) => cloud::connect(*cloud, bucket, options).map_err(failed)?,
             Backend::Folder(folder) => Arc::new(DurableFolder::new(folder)),
             Backend::Memory => Arc::new(InMemory::new()),
         };

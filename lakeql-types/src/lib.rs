@@ -2,6 +2,7 @@
 //!
 //! It lies below `lakeql-core`, which re-exports what adapters and pipelines need of it.
 
+mod declared;
 mod error;
 // These three serve `lakeql-core` and `lakeql-input` alone.
 #[doc(hidden)]

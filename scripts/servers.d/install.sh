@@ -6,6 +6,7 @@ conda_packages=(trino-server minio-server openssl "$postgres_package" python=3.1
 python_packages=('moto[glue]==5.2.7' flask==3.1.3 flask-cors==6.1.0 pyspark==3.5.7)
 # Other readers and writers of Iceberg tables, in an environment of their own. chdb is ClickHouse.
 reader_packages=(pyiceberg==0.12.0 pyiceberg-core==0.10.1 pyarrow==27.0.0 chdb-core==26.12.0 trino==0.341.0)
+azurite_package=azurite@3.38.0
 
 # Puts packages from conda-forge into the folder $1, which may hold some already.
 conda_install() {
@@ -38,7 +39,18 @@ install_readers() {
   echo "${reader_packages[*]}" >"$readers/installed"
 }
 
+install_azurite() {
+  local home=$prefix/azurite
+  [ "$(cat "$home/installed" 2>/dev/null)" != "$azurite_package" ] || return 0
+  echo "Installing Node.js and Azurite into $home (about 450 MB)" >&2
+  conda_install "$home" 'nodejs>=22'
+  PATH=$home/bin:$PATH npm install --prefix "$home" --ignore-scripts --no-audit --no-fund --no-update-notifier \
+    --loglevel error "$azurite_package" >&2
+  echo "$azurite_package" >"$home/installed"
+}
+
 install() {
   install_servers
   install_readers
+  install_azurite
 }

@@ -9,22 +9,40 @@ use lakeql::{ColumnType, Error, Files};
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// CSV, TSV, JSON, JSON Lines, Parquet or Arrow files, plain, .gz or .zst; a folder; a glob; or - for
-    /// standard input
+    /// CSV, TSV, JSON, JSON Lines, Parquet, Arrow or Excel files, plain, .gz, .zst or .zip; a folder; a glob; any of
+    /// these at an s3://, abfss://, az:// or gs:// URL; or - for standard input
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = None::<&str>)]
     files: Vec<PathBuf>,
-    /// csv, tsv, json, jsonl, parquet or arrow [default: by each file's name and first bytes]
+    /// Load only the files that the table has not had
+    #[arg(long)]
+    new_files: bool,
+    /// csv, tsv, json, jsonl, parquet, arrow or xlsx [default: by each file's name and first bytes]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<Format>,
-    /// Read a column as this type, such as zip=text or 'price=decimal(9,2)'; may be repeated
+    /// The sheet to read, of a workbook that has several
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// Where the array of rows is in a JSON file, such as /data
+    #[arg(long, value_name = "POINTER")]
+    json_path: Option<String>,
+    /// Read a column or field as this type, such as address.zip=text or 'price=decimal(9,2)'; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
     types: Vec<(String, ColumnType)>,
+    /// Load only these columns of the input
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    select: Vec<String>,
     /// Leave these columns of the input out
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     exclude: Vec<String>,
     /// Give a column of the input another name; may be repeated
     #[arg(long, value_name = "OLD=NEW", value_parser = renaming)]
     rename: Vec<(String, String)>,
+    /// Add a column with this value in every row; may be repeated
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = constant)]
+    set: Vec<(String, String)>,
+    /// Add a column with the path or URL of each row's file
+    #[arg(long, value_name = "NAME")]
+    file_column: Option<String>,
     /// A text that means NULL in every CSV column; may be repeated
     #[arg(long = "null", value_name = "TEXT", allow_negative_numbers = true)]
     nulls: Vec<String>,
@@ -94,6 +112,11 @@ impl InputArgs {
         let totals = self.totals.map(|totals| if let LastRow::Skip = totals { Totals::Skip } else { Totals::Keep });
         let files = totals.into_iter().fold(escape.into_iter().fold(files, Files::escape), Files::totals);
         let files = self.binary_format.iter().fold(files, Files::binary_format);
+        let files = self.sheet.iter().fold(files.new_files(self.new_files), Files::sheet);
+        let files = self.json_path.iter().fold(files, Files::json_path);
+        let files = self.set.iter().fold(files, |files, (column, value)| files.set(column, value));
+        let files = self.file_column.iter().fold(files, Files::file_column);
+        let files = self.select.iter().map(|name| name.trim()).fold(files, Files::select);
         let files = self.exclude.iter().map(|name| name.trim()).fold(files, Files::exclude);
         let files = self.rename.iter().fold(files, |files, (old, new)| files.rename(old, new));
         let files = self.header_line.into_iter().fold(files, Files::header_line);
@@ -113,6 +136,11 @@ fn column_type(text: &str) -> Result<(String, ColumnType), Error> {
 fn renaming(text: &str) -> Result<(String, String), &'static str> {
     let names = text.rsplit_once('=').map(|(old, new)| (old.trim().to_owned(), new.trim().to_owned()));
     names.filter(|(old, new)| !old.is_empty() && !new.is_empty()).ok_or("write OLD=NEW, such as qty=quantity")
+}
+
+fn constant(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').map(|(column, value)| (column.trim().to_owned(), value.to_owned()));
+    pair.filter(|(column, _)| !column.is_empty()).ok_or("write COLUMN=VALUE, such as vendor=acme")
 }
 
 fn character(text: &str) -> Result<char, &'static str> {

@@ -8,10 +8,11 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use lakeql_core::{Error, Result};
 
-use crate::open::Reader;
+use super::pointer::RowsAt;
+use crate::reader::Reader;
 use crate::rejects::{Fault, Reject};
-use crate::source::Source;
-use crate::{MAX_ROW_BYTES, ReadProgress};
+use crate::source::{Cursor, Source};
+use crate::{Format, MAX_ROW_BYTES};
 
 /// Room for what a parser adds to a chunk's bytes.
 const SLACK: usize = 4096;
@@ -77,26 +78,34 @@ pub(crate) struct Chunks {
 }
 
 impl Chunks {
-    pub fn open(source: &Arc<Source>, file: usize, reader: &Reader, progress: ReadProgress) -> Result<Self> {
+    pub fn open(source: &Arc<Source>, file: usize, reader: &Reader, cursor: Cursor) -> Result<Self> {
         let named = reader.options.encoding.as_ref().map(|name| {
             Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
                 Error::config(format!("{name:?} is not an encoding; use a name such as windows-1252 or utf-16le"))
             })
         });
-        let encoding = named.transpose()?.filter(|encoding| *encoding != UTF_8);
+        let encoding = named.transpose()?.filter(|encoding| *encoding != UTF_8 && source.format != Format::Excel);
         let text = DecodeReaderBytesBuilder::new()
             .encoding(encoding)
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(source.bytes(progress)?);
+            .build(source.unpack(cursor)?);
+        let text: Box<dyn Read + Send> = match &reader.options.json_path {
+            Some(pointer) if source.format == Format::Json => Box::new(RowsAt::new(pointer, text)?),
+            _ => Box::new(text),
+        };
         let (source, transcoded) = (source.clone(), encoding.is_some());
         let place = Place { source, file, is_first: true, is_last: false, line: 1, newline: b'\n', transcoded };
-        Ok(Self { text: Box::new(text), buffer: Vec::new(), ended: false, place })
+        Ok(Self { text, buffer: Vec::new(), ended: false, place })
     }
 
     /// The start of the file: this many lines, if they are not huge. It may end within a row.
-    pub fn head(mut self, lines: u64) -> Result<Chunk> {
+    pub fn head(source: &Arc<Source>, reader: &Reader, lines: u64) -> Result<Chunk> {
+        Self::open(source, 0, reader, source.cursor()?)?.first_lines(lines)
+    }
+
+    fn first_lines(mut self, lines: u64) -> Result<Chunk> {
         let mut size = 16 << 10;
         let line_ends = |bytes: &[u8]| count(b'\n', bytes).max(count(b'\r', bytes));
         while !self.ended && line_ends(&self.buffer) < lines && size <= 4 << 20 {

@@ -5,23 +5,22 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lakeql_core::text::quote;
-use lakeql_core::{Column, Error, Result};
+use lakeql_core::{Column, ColumnType, Error, Result};
 use lakeql_types::infer::Reading;
 use lakeql_types::json::{Layout, Malformed, Shape, Tape};
 use memchr::{memchr2, memrchr2};
 
 use super::chunks::{Chunk, Chunks, Place};
 use super::{BadRows, CHUNK_BYTES, Parsed, TextFiles, wrong_guess};
-use crate::ReadProgress;
-use crate::open::Reader;
-use crate::rejects::Fault;
+use crate::reader::Reader;
+use crate::rejects::{Fault, UNQUOTED};
 use crate::source::Source;
 
 /// Objects that have few of many keys take far more room as columns than as text.
 const BATCH_CELLS: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Framing {
+pub(crate) enum Framing {
     Array,
     /// The only one in which reading can go on after malformed text.
     Lines,
@@ -66,11 +65,17 @@ impl Seen {
 impl TextFiles for JsonFiles {
     type Seen = Seen;
     type Plan = Layout;
+    type Head = Framing;
 
-    fn new(sources: &[Arc<Source>], reader: Arc<Reader>) -> Result<Self> {
-        let framing =
-            |source| Ok(Framing::of(&Chunks::open(source, 0, &reader, ReadProgress::default())?.head(8)?.bytes));
-        Ok(Self { framings: sources.iter().map(framing).collect::<Result<_>>()?, reader })
+    fn head(source: &Arc<Source>, reader: &Reader) -> Result<Framing> {
+        match reader.options.json_path {
+            Some(_) => Ok(Framing::Sequence),
+            None => Ok(Framing::of(&Chunks::head(source, reader, 8)?.bytes)),
+        }
+    }
+
+    fn new(framings: Vec<Framing>, reader: Arc<Reader>) -> Result<Self> {
+        Ok(Self { framings, reader })
     }
 
     fn rows_start(&self, _file: usize) -> usize {
@@ -140,8 +145,10 @@ impl TextFiles for JsonFiles {
 
 impl JsonFiles {
     fn layout(&self, shape: &Shape) -> Result<Layout> {
-        let Reader { table, declared, spelling, expected, .. } = &*self.reader;
-        let layout = shape.decide(table, declared, spelling)?;
+        let Reader { table, declared, spelling, expected, options, .. } = &*self.reader;
+        let dropped =
+            shape.keys().filter(|key| options.shaping.drops(key)).map(|key| Column::new(key, ColumnType::Text));
+        let layout = shape.decide(table, &Vec::from_iter(declared.iter().cloned().chain(dropped)), spelling)?;
         Ok(if expected.presence { layout.reporting_absence(shape) } else { layout })
     }
 
@@ -158,7 +165,11 @@ impl JsonFiles {
         };
         match read {
             Ok(()) => Ok(rows),
-            Err(Malformed { at, why }) => Err(Error::input(format!("{}: {why}", rows.place.of(rows.tape.text(), at)))),
+            Err(Malformed { at, why }) => {
+                let is_hidden = self.reader.options.shaping.hides() && why.contains('"');
+                let why = if is_hidden { UNQUOTED } else { &why };
+                Err(Error::input(format!("{}: {why}", rows.place.of(rows.tape.text(), at))))
+            }
         }
     }
 }

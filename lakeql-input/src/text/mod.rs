@@ -5,7 +5,9 @@
 mod chunks;
 pub(crate) mod csv;
 pub(crate) mod json;
+mod pointer;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,13 +19,19 @@ use lakeql_types::infer::Reading;
 
 use self::chunks::{Chunk, Chunks};
 use crate::align::Part;
-use crate::open::{Reader, Types};
-use crate::parallel::{detached, in_order};
+use crate::open::Types;
+use crate::parallel::{detached, in_order, side_by_side};
 use crate::partitions::{Partitions, fill};
+use crate::reader::Reader;
 use crate::rejects::{Fault, Reject};
 use crate::source::Source;
 
 const CHUNK_BYTES: usize = 1 << 20;
+/// A guess reads about this much of all files together, so that small ones are not parsed twice.
+const SAMPLE_BYTES: usize = 16 << 20;
+const LEAST_SAMPLE_BYTES: usize = 16 << 10;
+/// How many files are opened before their turn, so that a store has their first bytes on the way.
+const FILES_AHEAD: usize = 4;
 
 /// Text files of one format, read as one input.
 pub(crate) trait TextFiles: Sized + Send + Sync + 'static {
@@ -31,9 +39,11 @@ pub(crate) trait TextFiles: Sized + Send + Sync + 'static {
     type Seen: Default + Send + Sync + 'static;
     /// How the columns are read.
     type Plan: Send + Sync + 'static;
+    /// What the start of a file says.
+    type Head: Send + 'static;
 
-    /// Looks at the start of each file.
-    fn new(sources: &[Arc<Source>], reader: Arc<Reader>) -> Result<Self>;
+    fn head(source: &Arc<Source>, reader: &Reader) -> Result<Self::Head>;
+    fn new(heads: Vec<Self::Head>, reader: Arc<Reader>) -> Result<Self>;
     /// How many bytes of a file come before its rows.
     fn rows_start(&self, file: usize) -> usize;
     /// The length of the whole rows in these bytes.
@@ -89,14 +99,16 @@ pub(crate) async fn open<T: TextFiles>(
     types: Types,
 ) -> Result<Part> {
     let name = sources[0].name.clone();
-    let input =
-        detached(move || Ok(Arc::new(Input { files: T::new(&sources, reader.clone())?, sources, reader }))).await?;
+    let own_reader = reader.clone();
+    let heads = side_by_side(sources.clone(), move |source| T::head(&source, &own_reader)).await?;
+    let input = Arc::new(Input { files: T::new(heads, reader.clone())?, sources, reader });
 
-    let guessing = types == Types::FromFirstRows;
-    let most = if guessing { 1 } else { usize::MAX };
+    let (size, most) = match types {
+        Types::FromAllRows => (CHUNK_BYTES, usize::MAX),
+        Types::FromFirstRows => ((SAMPLE_BYTES / input.sources.len()).clamp(LEAST_SAMPLE_BYTES, CHUNK_BYTES), 1),
+    };
     let (mut seen, mut ends) = (T::Seen::default(), 0);
-    let mut observed =
-        input.each_chunk(CHUNK_BYTES, most, |files, chunk| Ok((chunk.place.is_last, files.observe(chunk)?)));
+    let mut observed = input.each_chunk(size, most, |files, chunk| Ok((chunk.place.is_last, files.observe(chunk)?)));
     while let Some((is_last, later)) = observed.try_next().await? {
         ends += usize::from(is_last);
         T::merge(&mut seen, later)?;
@@ -150,8 +162,16 @@ impl<T: TextFiles> Input<T> {
     ) -> BoxStream<'static, Result<R>> {
         let (input, shared) = (self.clone(), Arc::new((self.clone(), work)));
         let produce = move |send: &dyn Fn(Chunk) -> Result<()>| {
-            for (file, source) in input.sources.iter().enumerate() {
-                let mut chunks = Chunks::open(source, file, &input.reader, input.reader.progress.clone())?;
+            let wanted = (size as u64).saturating_mul(most as u64).saturating_add(LEAST_SAMPLE_BYTES as u64);
+            let mut later = input.sources.iter().map(|source| source.cursor().map(|it| it.expecting_first(wanted)));
+            let mut cursors = VecDeque::from_iter(later.by_ref().take(FILES_AHEAD));
+            let cursors = std::iter::from_fn(|| {
+                cursors.extend(later.next());
+                cursors.pop_front()
+            });
+            for ((file, source), cursor) in input.sources.iter().enumerate().zip(cursors) {
+                let cursor = cursor?.counted_in(input.reader.progress.clone());
+                let mut chunks = Chunks::open(source, file, &input.reader, cursor)?;
                 chunks.skip(input.files.rows_start(file))?;
                 let next = || chunks.next(size, |bytes, is_first| input.files.cut(file, bytes, is_first)).transpose();
                 std::iter::from_fn(next).take(most).try_for_each(|chunk| send(chunk?))?;

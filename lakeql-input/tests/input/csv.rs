@@ -71,7 +71,7 @@ fn compression_and_encodings_are_undone() {
     assert_has(&load("a.csv", &latin), &["a.csv line 2", "not UTF-8", "--encoding"]);
     assert_eq!(load_with("a.csv", &latin, "", |files| files.encoding("latin1")), LOADED);
     assert_has(&load_with("a.csv", &latin, "", |files| files.encoding("shift_jis")), &["line 2", "--encoding"]);
-    assert_has(&load("a.csv", b"PK\x03\x04"), &["spreadsheet"]);
+    assert_has(&load("a.csv", b"\xD0\xCF\x11\xE0"), &["save it as .xlsx"]);
 }
 
 #[test]

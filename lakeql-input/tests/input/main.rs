@@ -1,11 +1,17 @@
-//! Files on disk, read as a write reads them.
+//! Files on disk and in stores, read as a write reads them.
 
+mod archives;
 mod changing;
 mod csv;
 mod inference;
 mod json;
+mod mock_store;
+mod new_files;
+mod objects;
 mod several;
+mod shaping;
 mod typed;
+mod workbooks;
 
 use std::path::PathBuf;
 
@@ -14,6 +20,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakeql_core::{Column, Condition, OpenRecords, Result};
 use lakeql_input::Files;
 use tempfile::TempDir;
+use tokio::runtime::{Builder, Runtime};
 
 struct Folder(TempDir);
 
@@ -39,7 +46,9 @@ impl Folder {
 }
 
 fn run<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+    // A store's connections belong to the runtime that made them.
+    thread_local!(static RUNTIME: Runtime = Builder::new_current_thread().enable_all().build().unwrap());
+    RUNTIME.with(|runtime| runtime.block_on(future))
 }
 
 /// Columns from `a bigint; b date`.

@@ -100,6 +100,15 @@ impl Evidence {
         self.observe_bytes(text, spelling, place);
     }
 
+    /// Takes in a workbook's cell. Text is no number there, and a number's point is a decimal point.
+    pub fn observe_cell(&mut self, text: &[u8], is_text: bool, spelling: &Spelling, place: &dyn Fn() -> String) {
+        if is_text {
+            return self.observe_string(text, spelling, place);
+        }
+        let found = self.classify(text, spelling);
+        self.record(if found == EITHER_POINT { FRACTION | POINT } else { found }, text, place);
+    }
+
     #[inline]
     fn observe_bytes(&mut self, text: &[u8], spelling: &Spelling, place: &dyn Fn() -> String) {
         let new = if spelling.expects_bytes { bytes::classify(trim(text)) & !self.seen } else { 0 };

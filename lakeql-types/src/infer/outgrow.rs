@@ -88,7 +88,7 @@ pub const ZONE: &str = "To say which zone the wall-clock times are in, pass --ti
 pub fn code_remedy(column: &str, ty: &ColumnType) -> String {
     let as_text = if ty.is_integer() { "--schema evolve --allow-rewrite" } else { "a full load with --schema replace" };
     match ty {
-        // Only a whole column can be declared.
+        // The path may lead to the items of a list, which cannot be declared alone.
         _ if !column.starts_with('"') && column.contains(['.', '[']) => {
             format!("To make the field text, use {as_text}")
         }

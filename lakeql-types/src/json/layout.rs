@@ -1,6 +1,6 @@
 //! The columns that nested rows become.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::Shape;
 use super::shape::Named;
@@ -32,8 +32,10 @@ impl Shape {
     pub fn decide(&self, table: &[Column], declared: &[Column], spelling: &Spelling) -> Result<Layout> {
         let mut habits = Habits::default();
         self.habits(&mut habits);
+        let paths = declared.iter().map(|column| (column.path(), &column.ty)).filter(|(path, _)| path.len() > 1);
+        let inner = paths.map(|(path, ty)| (Column::spell_path(&path), ty)).collect();
         let (given, declared) = ([table, declared].concat(), HashSet::from_iter(declared.iter().map(|it| &it.name)));
-        let decider = Decider { spelling, habits, declared: &declared };
+        let decider = Decider { spelling, habits, declared: &declared, inner: &inner };
         let fields = self.fields.as_ref().map(|fields| decider.fields(fields, "", &given));
         let layout = Layout { fields: fields.transpose()?.unwrap_or_default(), reported: Vec::new() };
         match layout.readings().len() {
@@ -101,12 +103,14 @@ struct Decider<'a> {
     spelling: &'a Spelling,
     habits: Habits,
     declared: &'a HashSet<&'a Ident>,
+    /// The types that are declared for fields, by their paths.
+    inner: &'a HashMap<Ident, &'a ColumnType>,
 }
 
 impl Decider<'_> {
     fn fields(&self, shapes: &Named<Shape>, parent: &str, given: &[Column]) -> Result<Named<Node>> {
         let (mut nodes, mut seen) = (Named::default(), HashSet::new());
-        let given: std::collections::HashMap<_, _> = given.iter().map(|column| (&column.name, &column.ty)).collect();
+        let given: HashMap<_, _> = given.iter().map(|column| (&column.name, &column.ty)).collect();
         for (key, shape) in &shapes.list {
             let name = Ident::new(key);
             if let Some(twin) = seen.replace(name.clone()) {
@@ -114,9 +118,12 @@ impl Decider<'_> {
                     "the keys {parent}{twin} and {parent}{name} are one column, as names ignore case; rename one"
                 )));
             }
-            let own = (parent.is_empty() && self.declared.contains(&name)).then(|| self.spelling.declared());
+            let path = Ident::new(format!("{parent}{name}"));
+            let inner = self.inner.get(&path);
+            let own = (inner.is_some() || (parent.is_empty() && self.declared.contains(&name)))
+                .then(|| self.spelling.declared());
             let decider = Decider { spelling: own.as_ref().unwrap_or(self.spelling), ..*self };
-            nodes.push(key.as_bytes(), decider.node(shape, &format!("{parent}{name}"), given.get(&name).copied())?);
+            nodes.push(key.as_bytes(), decider.node(shape, path.as_str(), inner.or(given.get(&name)).copied())?);
         }
         Ok(nodes)
     }

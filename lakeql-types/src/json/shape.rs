@@ -102,6 +102,11 @@ impl Shape {
         }
     }
 
+    /// The names of the columns.
+    pub fn keys(&self) -> impl Iterator<Item = Ident> {
+        self.fields.iter().flat_map(|fields| &fields.list).map(|(name, _)| name.into())
+    }
+
     /// The positions of the columns that some rows have and others lack.
     pub fn ragged(&self) -> Vec<usize> {
         let fields = self.fields.iter().flat_map(|fields| &fields.list).enumerate();

@@ -10,10 +10,11 @@ use memchr::memchr2;
 use super::escapes::signs_of_dump;
 use super::rows::{ESCAPED_QUOTE, Row, Rows};
 use super::{CsvColumn, CsvFile, CsvFiles};
-use crate::Totals;
-use crate::open::Reader;
+use crate::reader::Reader;
 use crate::rejects::Fault;
+use crate::source::remedy_for_cell;
 use crate::text::chunks::{Chunk, Place};
+use crate::{Format, Totals};
 
 /// Rows are split this many fields at a time, which stay in the processor's cache while each column is read.
 const BLOCK_FIELDS: usize = 4096;
@@ -23,6 +24,9 @@ const BLOCK_ROWS: usize = 32;
 pub(super) struct Block<'a> {
     pub file: &'a CsvFile,
     reader: &'a Reader,
+    columns: &'a [CsvColumn],
+    /// Whether the text stands for a workbook's cells, of which those in quotes are text.
+    is_sheet: bool,
     quotes_nulls: bool,
     pub rows: Rows,
     pub place: Place,
@@ -58,6 +62,8 @@ impl<'a> Block<'a> {
             file,
             last_byte: last_row_end.flatten(),
             reader: &files.reader,
+            columns: &files.columns,
+            is_sheet: place.source.format == Format::Excel,
             quotes_nulls: file.quotes_nulls(),
             rows,
             place,
@@ -80,7 +86,13 @@ impl<'a> Block<'a> {
                 || (self.quotes_nulls && self.is_all_empty(&row))
                 || (is_last && self.skips_totals(&row)?);
             if row.fields == width && row.flaw.is_none() && !is_blank {
-                self.ranges.push(row.text);
+                match self.is_sheet.then(|| self.cell_error()).flatten() {
+                    Some(fault) => {
+                        self.fields.truncate(self.ranges.len() * width);
+                        self.misshapen.push((row.text, fault));
+                    }
+                    None => self.ranges.push(row.text),
+                }
                 continue;
             }
             self.fields.truncate(self.ranges.len() * width);
@@ -105,6 +117,21 @@ impl<'a> Block<'a> {
     fn is_all_empty(&self, row: &Row) -> bool {
         let fields = &self.fields[self.ranges.len() * self.file.columns.len()..];
         row.fields > 1 && row.flaw.is_none() && fields.iter().all(|field| field.start == field.end)
+    }
+
+    /// The first error in the row of a sheet that was read last.
+    #[inline(never)]
+    fn cell_error(&self) -> Option<Fault> {
+        let options = &self.reader.options;
+        let fields = self.fields[self.ranges.len() * self.file.columns.len()..].iter().zip(&self.file.columns);
+        let mut errors =
+            fields.filter(|(span, _)| span.of(&self.rows.bytes).starts_with(b"#") && !self.rows.is_quoted(**span));
+        errors.find_map(|(span, column)| {
+            let (error, name) = (String::from_utf8_lossy(span.of(&self.rows.bytes)), &self.columns[*column].name);
+            let why = format!("column {name}: the cell holds {}", error.trim_start_matches("#(").trim_end_matches(')'));
+            let is_harmless = options.shaping.drops(name) || options.nulls.iter().any(|null| *null == error);
+            (!is_harmless).then(|| Fault { why, remedy: remedy_for_cell(&error), is_whole: false })
+        })
     }
 
     fn spans_lines(&self, row: &Row) -> bool {
@@ -139,7 +166,11 @@ impl<'a> Block<'a> {
             }
             if let Some(span) = cell {
                 let place = || self.place.of(&self.rows.bytes, row.start);
-                evidence.observe(span.of(&self.rows.bytes), &self.reader.spelling, &place);
+                let (text, spelling) = (span.of(&self.rows.bytes), &self.reader.spelling);
+                match self.is_sheet {
+                    true => evidence.observe_cell(text, self.rows.is_quoted(span), spelling, &place),
+                    false => evidence.observe(text, spelling, &place),
+                }
             }
         }
     }

@@ -3,22 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use csv_nose::{Quote, Sniffer};
 use lakeql_core::text::quote;
 use lakeql_core::{Error, Ident, MAX_COLUMNS, Result};
 use lakeql_types::infer::Evidence;
 
+use super::dialect::{SHEET, find_dialect};
 use super::rows::{Dialect, Row, Rows};
-use crate::open::Reader;
+use crate::Format;
+use crate::reader::Reader;
 use crate::text::chunks::Chunk;
-use crate::{Escape, Format};
 
 /// How many rows are looked at.
 pub(super) const SAMPLE_ROWS: usize = 100;
-const DELIMITERS: [u8; 4] = *b",;\t|";
 
-pub(super) struct Header {
-    pub dialect: Dialect,
+pub(crate) struct Header {
+    pub(super) dialect: Dialect,
     /// One for each field, empty where the file gives none.
     pub names: Vec<String>,
     pub rows_start: usize,
@@ -27,11 +26,11 @@ pub(super) struct Header {
 }
 
 /// A row that is not blank.
-struct Line {
-    row: Row,
+pub(super) struct Line {
+    pub row: Row,
     /// The offset of the next row.
     next: usize,
-    cells: Vec<String>,
+    pub cells: Vec<String>,
     all_quoted: bool,
     after_blank: bool,
 }
@@ -77,21 +76,9 @@ impl Header {
             start = found.ok_or_else(|| Error::input(format!("{file} has no line {line} for --header-line")))?;
         }
         let text = &head.bytes[start..];
-        let quote = options.quote.unwrap_or(Some('"')).map(|quote| ascii(quote, "quote")).transpose()?;
-        let named = options.delimiter.map(|delimiter| ascii(delimiter, "delimiter")).transpose()?;
-        let by_format = (head.place.source.format == Format::Tsv).then_some(b'\t');
-        let escapes = options.escape == Some(Escape::Backslash);
-        let dialect_of = |delimiter| {
-            // A dump has tabs, and quotes nothing.
-            let is_dump = escapes && delimiter == b'\t' && options.quote.is_none();
-            Dialect { delimiter, quote: quote.filter(|_| !is_dump), spaced: false, escapes }
-        };
-        let delimiter =
-            named.or(declared).or(by_format).unwrap_or_else(|| find_delimiter(text, &dialect_of, head.place.is_last));
-        if Some(delimiter) == quote {
-            return Err(Error::config("the delimiter and the quote must differ"));
-        }
-        let mut dialect = dialect_of(delimiter);
+        let is_sheet = head.place.source.format == Format::Excel;
+        let mut dialect = if is_sheet { SHEET } else { find_dialect(head, text, declared, options)? };
+        let delimiter = dialect.delimiter;
         let mut lines = sample(text, dialect, head.place.is_last);
         let at = if options.header_line.is_some() { 0 } else { find_header(&lines) };
         let Some(header) = lines.get(at) else {
@@ -108,7 +95,7 @@ impl Header {
         let mut pieces = text[header.row.text.clone()].split(|&byte| byte == delimiter).skip(1).peekable();
         dialect.spaced = delimiter != b' ' && pieces.peek().is_some() && pieces.all(|piece| piece.starts_with(b" "));
         lines = sample(&head.bytes[header_start..], dialect, head.place.is_last);
-        let quotes_all = !dialect.is_dump() && lines.iter().all(|line| line.all_quoted);
+        let quotes_all = !is_sheet && !dialect.is_dump() && lines.iter().all(|line| line.all_quoted);
         let (names, skipped) = names(&lines, reader).map_err(|error| error.context(place))?;
         Ok(Self { dialect, names, rows_start: header_start + skipped, quotes_all })
     }
@@ -127,6 +114,7 @@ fn names(lines: &[Line], reader: &Reader) -> Result<(Vec<String>, usize)> {
     if width > MAX_COLUMNS {
         return Err(Error::schema(format!("there are {width} columns; the limit is {MAX_COLUMNS}")));
     }
+    let shown = |line: &str| if reader.options.shaping.hides() { "this".into() } else { quote(line.as_bytes()) };
     match reader.options.header_line {
         Some(0) if reader.table.len() == width => {
             return Ok((reader.table.iter().map(|column| column.name.as_str().to_owned()).collect(), 0));
@@ -136,14 +124,14 @@ fn names(lines: &[Line], reader: &Reader) -> Result<(Vec<String>, usize)> {
             return Err(Error::input(format!(
                 "{} looks like a row, not like column names; pass --header-line 0 if the file has no header, \
                  or the number of the header's line",
-                quote(header.cells.join(", ").as_bytes())
+                shown(&header.cells.join(", "))
             )));
         }
         None if rows.first().is_some_and(|row| may_be_title(header, row)) => {
             return Err(Error::input(format!(
                 "{} could be a title, as it names fewer columns than the next line has; pass --header-line with the \
                  number of the header's line",
-                quote(header.cells.join(", ").trim_end_matches([',', ' ']).as_bytes())
+                shown(header.cells.join(", ").trim_end_matches([',', ' ']))
             )));
         }
         _ => {}
@@ -190,11 +178,11 @@ fn may_be_title(header: &Line, row: &Line) -> bool {
 }
 
 fn is_known(header: &Line, reader: &Reader) -> bool {
-    header.cells.iter().all(|name| reader.type_of(&Ident::new(name)).is_some())
+    header.cells.iter().all(|name| reader.knows(&Ident::new(name)))
 }
 
 /// The index of the header: the first line, unless that is plainly a title, a comment or the like.
-fn find_header(lines: &[Line]) -> usize {
+pub(super) fn find_header(lines: &[Line]) -> usize {
     let mut widths = HashMap::new();
     lines[lines.len() / 2..].iter().for_each(|line| *widths.entry(line.cells.len()).or_insert(0) += 1);
     let width = widths.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(0, |(width, _)| width);
@@ -223,7 +211,7 @@ fn find_header(lines: &[Line]) -> usize {
 }
 
 /// The first rows that are not blank. Unless the text is the whole file, its last row may be cut, and is left out.
-fn sample(text: &[u8], dialect: Dialect, is_whole: bool) -> Vec<Line> {
+pub(super) fn sample(text: &[u8], dialect: Dialect, is_whole: bool) -> Vec<Line> {
     let length = if is_whole { text.len() } else { dialect.whole_rows(text) };
     let mut rows = Rows::new(text[..length].to_vec(), dialect);
     let (mut lines, mut fields, mut after_blank) = (Vec::new(), Vec::new(), false);
@@ -237,38 +225,4 @@ fn sample(text: &[u8], dialect: Dialect, is_whole: bool) -> Vec<Line> {
         lines.extend((!after_blank).then_some(line));
     }
     lines
-}
-
-fn find_delimiter(text: &[u8], dialect_of: &dyn Fn(u8) -> Dialect, is_whole: bool) -> u8 {
-    let present = DELIMITERS.into_iter().filter(|delimiter| text.contains(delimiter));
-    let samples = present.map(|delimiter| (delimiter, sample(text, dialect_of(delimiter), is_whole)));
-    // A delimiter splits the header. One that only some values have, as in a single column, is none.
-    let splits = |lines: &[Line]| lines.get(find_header(lines)).is_some_and(|header| header.cells.len() > 1);
-    let (candidates, others): (Vec<_>, Vec<_>) = samples.partition(|(_, lines)| splits(lines));
-    let is_even = |lines: &[Line]| {
-        let table = &lines[find_header(lines)..];
-        table.iter().all(|line| line.row.flaw.is_none() && line.cells.len() == table[0].cells.len())
-    };
-    let even = Vec::from_iter(candidates.iter().filter(|(_, lines)| is_even(lines)));
-    let candidates = if even.is_empty() { Vec::from_iter(&candidates) } else { even };
-    match candidates[..] {
-        // Either one column or a title that hides the header: the rows that do not fit will tell.
-        [] => {
-            let splits_most =
-                |lines: &[Line]| lines.iter().filter(|line| line.cells.len() > 2).count() * 2 > lines.len();
-            others.iter().find(|(_, lines)| splits_most(lines)).map_or(b',', |(delimiter, _)| *delimiter)
-        }
-        [(only, _)] => *only,
-        [(first, _), ..] => {
-            let sniffed =
-                Sniffer::new().quote(dialect_of(*first).quote.map_or(Quote::None, Quote::Some)).sniff_bytes(text);
-            let sniffed = sniffed.ok().map(|metadata| metadata.dialect.delimiter);
-            sniffed.filter(|sniffed| candidates.iter().any(|(delimiter, _)| delimiter == sniffed)).unwrap_or(*first)
-        }
-    }
-}
-
-fn ascii(letter: char, role: &str) -> Result<u8> {
-    let byte = u8::try_from(letter).ok().filter(|byte| byte.is_ascii() && !matches!(byte, b'\r' | b'\n'));
-    byte.ok_or_else(|| Error::config(format!("the {role} must be an ASCII character and no line end, not {letter:?}")))
 }

@@ -1,6 +1,7 @@
 //! Delimited files, parsed straight into typed columns.
 
 mod block;
+mod dialect;
 mod escapes;
 mod header;
 mod rows;
@@ -9,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::new_null_array;
 use arrow::datatypes::{DataType, SchemaRef};
 use lakeql_core::{Column, ColumnType, Error, Ident, MAX_COLUMNS, Result};
 use lakeql_types::infer::{ColumnReader, Evidence, Habits, Reading};
@@ -18,9 +19,8 @@ use self::block::Block;
 use self::header::{Header, SAMPLE_ROWS};
 use super::chunks::{Chunk, Chunks};
 use super::{BadRows, CHUNK_BYTES, Parsed, TextFiles, wrong_guess};
-use crate::ReadProgress;
-use crate::align::all_true;
-use crate::open::Reader;
+use crate::align::{all_true, batch_of};
+use crate::reader::Reader;
 use crate::rejects::Fault;
 use crate::source::Source;
 
@@ -69,13 +69,16 @@ impl TextFiles for CsvFiles {
     type Seen = Vec<Evidence>;
     /// `None` for a column that is left out.
     type Plan = Vec<Option<Reading>>;
+    type Head = Header;
 
-    fn new(sources: &[Arc<Source>], reader: Arc<Reader>) -> Result<Self> {
+    fn head(source: &Arc<Source>, reader: &Reader) -> Result<Header> {
+        let lines = reader.options.header_line.unwrap_or(0).saturating_add(SAMPLE_ROWS as u64);
+        Header::read(&Chunks::head(source, reader, lines)?, reader)
+    }
+
+    fn new(headers: Vec<Header>, reader: Arc<Reader>) -> Result<Self> {
         let (mut files, mut all, mut known) = (Vec::new(), Vec::new(), HashMap::new());
-        for source in sources {
-            let lines = reader.options.header_line.unwrap_or(0).saturating_add(SAMPLE_ROWS as u64);
-            let head = Chunks::open(source, 0, &reader, ReadProgress::default())?.head(lines)?;
-            let mut header = Header::read(&head, &reader)?;
+        for mut header in headers {
             let names = std::mem::take(&mut header.names);
             let columns = names.iter().enumerate().map(|(at, spelled)| {
                 let mut name = Ident::new(spelled);
@@ -230,10 +233,8 @@ impl TextFiles for CsvFiles {
             if arrays[*at].is_some() { all_true(count) } else { new_null_array(&DataType::Boolean, count) }
         };
         let flags = Vec::from_iter(self.ragged.iter().map(flag));
-        let (arrays, options) =
-            (arrays.into_iter().zip(plan).filter_map(or_nulls).chain(flags), RecordBatchOptions::new());
-        let batch =
-            RecordBatch::try_new_with_options(schema.clone(), arrays.collect(), &options.with_row_count(Some(count)))?;
+        let arrays = arrays.into_iter().zip(plan).filter_map(or_nulls).chain(flags);
+        let batch = batch_of(schema, arrays.collect(), count)?;
         bad.rows.append(&mut block.misshapen);
         bad.take_from(batch, &block.rows.bytes, &block.place)
     }
