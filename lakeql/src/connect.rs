@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use futures::future::BoxFuture;
 use lakeql_core::{Error, Ident, Lake, Publish, Result};
+use lakeql_storage::StorageOptions;
 
-use crate::config::{ConfigFile, Overrides, Source};
+use crate::config::{ConfigFile, Overrides, Source, storage_options};
 
 /// Opens a source when awaited. It sends no request and creates nothing.
 ///
@@ -89,7 +90,12 @@ impl Connect {
         self
     }
 
-    fn open(self) -> Result<Lake> {
+    /// The environment's storage settings with this source's on top, as `lakeql write` reads input from a URL with.
+    pub fn storage_options(&self) -> Result<StorageOptions> {
+        storage_options(&mut self.find()?.settings)
+    }
+
+    fn find(&self) -> Result<Source> {
         let text = self.source.to_str().ok_or_else(|| Error::config("the source's path is not UTF-8"))?;
         // A name has no slash, so a broken file that nobody asked for cannot stop a URL or a path.
         let file = match &self.config {
@@ -97,7 +103,7 @@ impl Connect {
             None if text.contains('/') => None,
             None => ConfigFile::read_default()?,
         };
-        crate::open::open(Source::find(text, file)?, self.overrides)
+        Source::find(text, file)
     }
 }
 
@@ -106,6 +112,6 @@ impl IntoFuture for Connect {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.open() })
+        Box::pin(async move { crate::open::open(self.find()?, self.overrides) })
     }
 }

@@ -18,7 +18,7 @@
 //! | `delta` | yes | the embedded lake, which needs no server |
 //! | `trino` | yes | Hive, Iceberg, Delta and other catalogs through Trino |
 //! | `iceberg` | yes | commits straight to the Iceberg REST catalog behind Trino |
-//! | `input` | yes | CSV, JSON, Parquet and Arrow files as input |
+//! | `input` | yes | CSV, JSON, Parquet, Arrow and Excel files as input |
 //! | `fabric` | no | reading from Microsoft Fabric |
 //! | `mock` | no | `mockall` mocks of the traits |
 //! | `conformance` | no | the behaviour suite for authors of [adapters](adapter) and [strategies](strategy) |

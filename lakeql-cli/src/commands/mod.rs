@@ -25,7 +25,7 @@ pub async fn run(cli: Cli, stop: CancellationToken) -> Result<(), Failure> {
     let source = cli.connect(&cli.source);
     match &cli.command {
         Command::Write { load, input } => {
-            let (mode, files) = (load.load_strategy()?, input.files());
+            let (mode, files) = (load.load_strategy()?, input.files().storage_options(source.storage_options()?));
             let lake = load.apply_to_source(source).await?;
             let read = files.progress();
             let write = lake.write(&load.table, files, mode.clone());

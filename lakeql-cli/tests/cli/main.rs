@@ -9,6 +9,7 @@ mod configuration;
 #[cfg(feature = "fabric")]
 mod fabric;
 mod harness;
+mod input;
 mod output;
 mod races;
 #[cfg(feature = "iceberg")]
