@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakeql_core::Result;
@@ -53,7 +53,7 @@ pub(crate) async fn open(files: Vec<Listed>, reader: &Arc<Reader>) -> Result<Vec
     });
     let fetched = stream::iter(Vec::from_iter(with_content)).buffered(REQUESTS);
     let sources: Result<Vec<_>> = fetched.try_collect().await;
-    let opener = Opener { reader: reader.clone(), spool };
+    let opener = Opener { reader: reader.clone(), spool, unpacking: Mutex::default() };
     let opened = side_by_side(sources?, move |source| opener.open(source, false)).await?;
     Ok(opened.into_iter().flatten().map(Arc::new).collect())
 }
@@ -73,6 +73,8 @@ fn copy_stream(path: &Path) -> Result<Cursor> {
 struct Opener {
     reader: Arc<Reader>,
     spool: Arc<Spool>,
+    /// Files are unpacked one at a time, as each has large buffers.
+    unpacking: Mutex<()>,
 }
 
 impl Opener {
@@ -89,7 +91,9 @@ impl Opener {
         }
         let told = options.format.or(Format::of_signature(&start)).or(Format::of_name(&source.path));
         source.format = told.unwrap_or_else(|| Format::of_text(&start));
-        if source.packing.is_some() && (is_zip(&start) || matches!(source.format, Format::Parquet | Format::Arrow)) {
+        let needs_copy = source.packing.is_some() && matches!(source.format, Format::Parquet | Format::Arrow);
+        let _turn = (!is_in_archive && (needs_copy || is_zip(&start))).then(|| self.unpacking.lock());
+        if needs_copy || (source.packing.is_some() && is_zip(&start)) {
             let bytes = source.unpack(source.cursor()?.expecting_first(source.size()))?;
             let copy = self.spool.append_all(bytes, |error| source.failed(error))?;
             (source.content, source.packing) = (Content::Copy(copy), None);
