@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use lakeql::{Error, Outcome};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::terminal::{printable, remark, say};
 
@@ -40,6 +40,8 @@ pub enum Failure {
     Usage(String),
     /// Whoever read the output has seen enough.
     OutputClosed,
+    /// The errors are printed, and this sums them up.
+    Reported(String),
     Error(Error),
 }
 
@@ -59,18 +61,26 @@ impl Failure {
     pub fn report(self, json: bool) -> i32 {
         let (error, status) = match self {
             Self::OutputClosed => return 0,
+            Self::Reported(summary) => {
+                remark(format_args!("error: {summary}"));
+                return 1;
+            }
             Self::Usage(message) => (Error::config(message), 2),
             Self::Error(error) => (error, 1),
         };
-        let message = in_flags(error.message());
-        match error.outcome() {
-            Outcome::Unchanged => remark(format_args!("error: {message}")),
-            outcome => remark(format_args!("error: {message} (outcome: {})", outcome.as_str())),
-        }
+        print_error(&error);
         if json {
-            print_json(&error, &message);
+            say(json!({ "error": error_json(&error) }));
         }
         status
+    }
+}
+
+pub fn print_error(error: &Error) {
+    let message = in_flags(error.message());
+    match error.outcome() {
+        Outcome::Unchanged => remark(format_args!("error: {message}")),
+        outcome => remark(format_args!("error: {message} (outcome: {})", outcome.as_str())),
     }
 }
 
@@ -89,7 +99,7 @@ pub fn report_usage(error: &clap::Error) -> i32 {
     }
     if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
         let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        print_json(&Error::config(""), &cause.split_whitespace().collect::<Vec<_>>().join(" "));
+        say(json!({ "error": error_json(&Error::config(cause.split_whitespace().collect::<Vec<_>>().join(" "))) }));
     }
     error.exit_code()
 }
@@ -102,11 +112,11 @@ pub fn quiet_panics() {
     }));
 }
 
-fn print_json(error: &Error, message: &str) {
-    say(json!({ "error": {
+pub fn error_json(error: &Error) -> Value {
+    json!({
         "kind": error.kind().as_str(),
         "outcome": error.outcome().as_str(),
         "retryable": error.is_retryable(),
-        "message": message,
-    }}));
+        "message": in_flags(error.message()),
+    })
 }

@@ -3,12 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures::StreamExt;
+use lakeql_types::cursor::Ties;
+
 use crate::adapter::{DataSource, SqlOutput};
 use crate::driver::WriteStrategy;
 use crate::model::scratch;
+use crate::recovery::{is_refusal, with_load_ids};
 use crate::{
-    AsOf, Chore, Condition, Error, ErrorKind, Input, LoadStrategy, Maintenance, Records, Result, SchemaId, TableEntry,
-    TableId, TableInfo, Version, Write,
+    AsOf, Chore, Condition, Error, ErrorKind, Input, LoadStrategy, Maintenance, Outcome, Records, Restored, Result,
+    SchemaId, TableEntry, TableId, TableInfo, Version, Write,
 };
 
 /// A source, and if it may be written to, the strategy that writes. Clones share both.
@@ -44,10 +48,10 @@ impl Lake {
     /// Streams a query on another lake into a write on this one. A read that fails commits nothing.
     /// If `from` is this lake or a clone of it, the query runs inside the engine.
     pub fn copy(&self, from: &Lake, sql: &str, table: &str, load: LoadStrategy) -> Write {
-        if Arc::ptr_eq(&self.source, &from.source) {
-            return self.write(table, Input::query(sql), load);
-        }
-        self.write(table, RemoteQuery { source: from.source.clone(), sql: sql.into() }, load)
+        let query = || RemoteQuery { source: from.source.clone(), sql: sql.into(), ties: None };
+        let mut write = self.write(table, query().into_input(&self.source), load);
+        write.copy = Some((query(), self.source.clone()));
+        write
     }
 
     /// Runs a query and streams its result. SQL that would change anything is refused.
@@ -92,7 +96,32 @@ impl Lake {
 
     /// A table's commits, oldest first.
     pub async fn history(&self, table: &str) -> Result<Vec<Version>> {
-        self.source.history(&self.resolve(table)?).await
+        let table = self.resolve(table)?;
+        let mut versions = self.source.history(&table).await?;
+        if !versions.iter().any(|version| version.is_current) {
+            versions.last_mut().into_iter().for_each(|last| last.is_current = true);
+        }
+        match with_load_ids(&*self.source, &table, versions.clone()).await {
+            Err(error) if is_refusal(&error) => Ok(versions),
+            labelled => labelled,
+        }
+    }
+
+    /// Makes an earlier version current, in one commit that keeps the history. The loads that it undoes can be made
+    /// again under their ids.
+    pub async fn restore(&self, table: &str, as_of: AsOf) -> Result<Restored> {
+        let (strategy, table) = (self.strategy.clone()?, self.resolve(table)?);
+        let writer = self.source.writer(&table.schema).await?;
+        let advice = "The embedded lake and Iceberg catalogs can; other Delta tables need RESTORE in Spark or delta-rs";
+        let restores = writer.restores().map_err(|error| error.advise(advice))?;
+        // A dead writer's commit is entered under its load id first, while the table still shows it.
+        strategy.recover(&table, Maintenance::default()).await?;
+        let restored = restores.restore(&table, as_of).await?;
+        let late = |error: Error| {
+            let error = error.context(format_args!("{table} is restored, but not yet its ledger"));
+            error.advise("Run `maintain`").with_outcome(Outcome::Committed)
+        };
+        strategy.recover(&table, Maintenance::default()).await.map(|_| restored).map_err(late)
     }
 
     /// Recovers from dead writers, compacts small files, and removes old versions and superseded
@@ -130,14 +159,24 @@ impl fmt::Debug for Lake {
 }
 
 /// A query that starts only once the target has been checked.
-struct RemoteQuery {
-    source: Arc<dyn DataSource>,
-    sql: String,
+pub(crate) struct RemoteQuery {
+    pub source: Arc<dyn DataSource>,
+    pub sql: String,
+    /// The rows to leave out, as the target has them.
+    pub ties: Option<Ties>,
+}
+
+impl RemoteQuery {
+    pub fn into_input(self, to: &Arc<dyn DataSource>) -> Input {
+        if Arc::ptr_eq(&self.source, to) && self.ties.is_none() { Input::Query(self.sql) } else { self.into() }
+    }
 }
 
 #[async_trait::async_trait]
 impl crate::OpenRecords for RemoteQuery {
     async fn open(self: Box<Self>, _table: &[crate::Column]) -> Result<Records> {
-        self.source.query(&self.sql).await
+        let records = self.source.query(&self.sql).await?;
+        let Some(mut ties) = self.ties else { return Ok(records) };
+        Ok(Records::from_stream(records.schema().clone(), records.map(move |batch| ties.subtract(&batch?))))
     }
 }

@@ -5,23 +5,37 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use crate::cursor::Cursor;
 use crate::driver::WriteStrategy;
+use crate::lake::RemoteQuery;
 use crate::{
-    Ident, Input, LoadId, LoadStrategy, Missing, Plan, Progress, PropertyValue, Receipt, Result, SchemaMode,
-    WriteOptions, WriteRequest,
+    DataSource, Error, Ident, Input, LoadId, LoadStrategy, Missing, Plan, Progress, PropertyValue, Receipt, Result,
+    SchemaMode, WriteOptions, WriteRequest,
 };
 
 /// A write that has not started. Await it, or ask for its [`plan`](Self::plan).
 ///
 /// Dropping the future stops the write and cleans up in the background.
 #[must_use = "a write does nothing until it is awaited"]
-pub struct Write(Result<(Arc<dyn WriteStrategy>, WriteRequest)>);
+pub struct Write {
+    request: Result<(Arc<dyn WriteStrategy>, WriteRequest)>,
+    /// A copy's query, and the source that it goes to.
+    pub(crate) copy: Option<(RemoteQuery, Arc<dyn DataSource>)>,
+    cursor: Option<Ident>,
+}
 
 impl Write {
     pub(crate) fn new(strategy: Result<Arc<dyn WriteStrategy>>, table: &str, input: Input, load: LoadStrategy) -> Self {
-        Self(strategy.and_then(|strategy| {
+        let request = strategy.and_then(|strategy| {
             Ok((strategy, WriteRequest { table: table.parse()?, input, load, options: WriteOptions::default() }))
-        }))
+        });
+        Self { request, copy: None, cursor: None }
+    }
+
+    /// In a [copy](crate::Lake::copy): reads only the rows whose value in this column is at or above the target's
+    /// greatest, or NULL. An append leaves out those that the target has. It is for append and the keyed loads.
+    pub fn cursor(self, column: impl Into<Ident>) -> Self {
+        Self { cursor: Some(column.into()), ..self }
     }
 
     /// Names the load. However often it runs under this id, its rows land in the table once.
@@ -118,8 +132,17 @@ impl Write {
 
     /// The steps, SQL, column types and guarantee of this write, with nothing changed.
     pub async fn plan(self) -> Result<Plan> {
-        let (strategy, request) = self.0?;
-        strategy.plan(request).await
+        match self.into_parts()? {
+            (strategy, request, Some(cursor)) => cursor.plan(&*strategy, request).await,
+            (strategy, request, None) => strategy.plan(request).await,
+        }
+    }
+
+    fn into_parts(self) -> Result<(Arc<dyn WriteStrategy>, WriteRequest, Option<Cursor>)> {
+        let ((strategy, request), copy) = (self.request?, self.copy);
+        let no_copy = || Error::config("a cursor is for a copy, whose query it filters");
+        let cursor = self.cursor.map(|column| copy.map(|(query, to)| Cursor { query, to, column }).ok_or_else(no_copy));
+        Ok((strategy, request, cursor.transpose()?))
     }
 
     fn set(self, change: impl FnOnce(&mut WriteOptions)) -> Self {
@@ -130,7 +153,9 @@ impl Write {
     }
 
     fn try_set(self, change: impl FnOnce(&mut WriteOptions) -> Result<()>) -> Self {
-        Self(self.0.and_then(|(strategy, mut request)| change(&mut request.options).map(|()| (strategy, request))))
+        let changed =
+            |(strategy, mut request): (_, WriteRequest)| change(&mut request.options).map(|()| (strategy, request));
+        Self { request: self.request.and_then(changed), ..self }
     }
 }
 
@@ -140,8 +165,10 @@ impl IntoFuture for Write {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (strategy, request) = self.0?;
-            strategy.write(request).await
+            match self.into_parts()? {
+                (strategy, request, Some(cursor)) => cursor.write(&*strategy, request).await,
+                (strategy, request, None) => strategy.write(request).await,
+            }
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakeql_core::adapter::{
-    Capabilities, Digits, Evolution, FileSupport, Partitioning, Replace, StorageKey, TypeSupport, Writer,
+    Capabilities, Digits, Evolution, FileSupport, Filter, Partitioning, Replace, StorageKey, TypeSupport, Writer,
 };
 use lakeql_core::{
     AsOf, DataSource, Ident, Records, Result, SchemaId, SqlOutput, StorageOps, TableEntry, TableId, TableInfo,
@@ -13,7 +13,7 @@ use lakeql_core::{
 };
 use lakeql_storage::{Storage, StorageOptions};
 
-use crate::engine::Session;
+use crate::engine::{Session, quoted};
 use crate::log::Log;
 use crate::write::Staging;
 use crate::{catalog, sql};
@@ -101,6 +101,18 @@ impl DataSource for DeltaLake {
         self.log(table)?.history().await
     }
 
+    fn filter(&self, sql: &str, filter: &Filter) -> Result<String> {
+        sql::filtered(sql, filter)
+    }
+
+    async fn greatest(&self, table: &TableId, column: &Ident) -> Result<Records> {
+        self.query(&format!("SELECT max({}) FROM {}", quoted(column), full_name(table))).await
+    }
+
+    async fn read_filtered(&self, table: &TableId, filter: &Filter) -> Result<Records> {
+        self.query(&self.filter(&format!("SELECT * FROM {}", full_name(table)), filter)?).await
+    }
+
     async fn run_sql(&self, sql: &str) -> Result<SqlOutput> {
         sql::run(self, sql).await
     }
@@ -132,9 +144,14 @@ impl DataSource for DeltaLake {
         writer.merges = Some(lake.clone());
         writer.columns = Some(lake.clone());
         writer.file_pages = Some(lake.clone());
+        writer.restores = Some(lake.clone());
         writer.load_ids = Some(lake);
         Ok(writer)
     }
+}
+
+fn full_name(table: &TableId) -> String {
+    format!("{}.{}", quoted(&table.schema.name), quoted(&table.name))
 }
 
 impl fmt::Debug for DeltaLake {

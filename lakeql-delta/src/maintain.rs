@@ -33,10 +33,15 @@ pub(crate) async fn maintain(lake: &DeltaLake, id: &TableId, options: Maintenanc
             Err(error) => backoff.wait(error).await?,
         }
     };
-    // Listed before the log is read, so that a file committed in between counts as live.
-    let objects = log.list(None).await?;
-    let table = log.existing().await?;
-    let vacuumed = vacuum(&table, &objects, options).await?;
+    let (table, vacuumed) = loop {
+        // Listed before the log is read, so that a file committed in between counts as live.
+        let objects = log.list(None).await?;
+        let table = log.existing().await?;
+        match vacuum(&table, &objects, options).await {
+            Ok(done) => break (table, done),
+            Err(error) => backoff.wait(error).await?,
+        }
+    };
     Ok(compacted.into_iter().chain(vacuumed).chain(expire_log(&table, options).await?).collect())
 }
 
@@ -83,6 +88,9 @@ async fn vacuum(table: &Table, objects: &[ObjectMeta], options: Maintenance) -> 
     let running: HashSet<_> = recent.map(|object| write_of(&object.location).to_owned()).collect();
     unnamed.retain(|object| !running.contains(write_of(&object.location)));
 
+    if !options.dry_run && !expired.is_empty() {
+        table.announce_vacuum(expiry).await?;
+    }
     let unused = [expired, unnamed].concat();
     if !options.dry_run {
         log.delete(&unused).await?;

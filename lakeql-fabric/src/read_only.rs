@@ -4,6 +4,7 @@
 //! one holds a reserved word, which a query can only use in quotes or brackets. So the check reads
 //! the words outside comments, strings and quoted names, and needs no grammar.
 
+use lakeql_core::adapter::LITERAL;
 use lakeql_core::{Error, Result};
 
 /// Reserved words that no query holds, but for the uses in `belongs_to_a_query`.
@@ -23,11 +24,9 @@ const REFUSED_PHRASES: &[&[&str]] =
 /// The words that the checks of a statement's bounds look for.
 const STRUCTURE: &[&str] = &["SELECT", "UNION", "EXCEPT", "INTERSECT", "CASE", "END"];
 const SET_OPERATORS: &[&str] = &["UNION", "ALL", "EXCEPT", "INTERSECT"];
-/// Stands for a string, quoted name or number.
-const LITERAL: &str = "'";
 
 pub(crate) fn check(sql: &str) -> Result<()> {
-    let tokens = tokens(sql)?;
+    let tokens = Vec::from_iter(tokens(sql)?.into_iter().map(|(_, token)| token));
     let start = tokens.iter().position(|token| *token != ";").ok_or_else(|| Error::query("the SQL is empty"))?;
     let end = tokens.iter().rposition(|token| *token != ";").unwrap_or(start);
     let tokens = &tokens[start..=end];
@@ -88,8 +87,8 @@ fn starts_with(tokens: &[&str], words: &[&str]) -> bool {
     tokens.len() >= words.len() && tokens.iter().zip(words).all(|(token, word)| is(token, word))
 }
 
-/// The words and punctuation of `sql`.
-fn tokens(sql: &str) -> Result<Vec<&str>> {
+/// The words and punctuation of `sql`, each with its offset.
+pub(crate) fn tokens(sql: &str) -> Result<Vec<(usize, &str)>> {
     let in_word = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '@' | '#' | '$');
     let mut tokens = Vec::new();
     let mut rest = sql;
@@ -112,7 +111,9 @@ fn tokens(sql: &str) -> Result<Vec<&str>> {
             // The server takes control characters and many others for white space.
             _ => (first.len_utf8(), None),
         };
-        tokens.extend(token);
+        // A keyword that follows a number ends their run.
+        let offset = |token: &str| sql.len() - rest.len() + if token == LITERAL { 0 } else { length - token.len() };
+        tokens.extend(token.map(|token| (offset(token), token)));
         rest = &rest[length..];
     }
     Ok(tokens)

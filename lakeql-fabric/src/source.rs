@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakeql_core::adapter::Filter;
 use lakeql_core::{
     AsOf, Condition, DataSource, Error, Ident, Records, Result, SchemaId, TableEntry, TableId, TableInfo, TableName,
 };
@@ -12,7 +13,7 @@ use secrecy::SecretString;
 use crate::auth::{Channels, Tokens};
 use crate::catalog::Catalog;
 use crate::connection::Pool;
-use crate::{FabricAuth, FabricConfig, query, read_only};
+use crate::{FabricAuth, FabricConfig, query, read_only, sql};
 
 /// A Fabric warehouse or SQL analytics endpoint, which lakeql only reads. Clones share connections.
 #[derive(Clone)]
@@ -64,10 +65,11 @@ impl DataSource for Fabric {
     }
 
     async fn query(&self, sql: &str) -> Result<Records> {
-        // Editors on Windows start a .sql file with a byte order mark.
-        let sql = sql.trim_start_matches('\u{feff}');
-        read_only::check(sql)?;
-        query::run(&self.pool, sql).await
+        query::run(&self.pool, checked(sql)?).await
+    }
+
+    fn filter(&self, sql: &str, filter: &Filter) -> Result<String> {
+        sql::filtered(checked(sql)?, filter)
     }
 
     async fn catalogs(&self) -> Result<Vec<Ident>> {
@@ -97,4 +99,11 @@ impl DataSource for Fabric {
             result => result,
         }
     }
+}
+
+/// The text of a query that changes nothing.
+fn checked(sql: &str) -> Result<&str> {
+    // Editors on Windows start a .sql file with a byte order mark.
+    let sql = sql.trim_start_matches('\u{feff}');
+    read_only::check(sql).map(|()| sql)
 }

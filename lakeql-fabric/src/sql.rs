@@ -1,6 +1,10 @@
 //! All the T-SQL that the adapter writes, and its quoting.
 
+use chrono::{Datelike, NaiveDateTime, TimeDelta};
+use lakeql_core::adapter::{Filter, Floor};
 use lakeql_core::{AsOf, Error, Ident, Result, SchemaId, TableId};
+
+use crate::read_only::tokens;
 
 pub(crate) const DATABASES: &str = "SELECT name FROM sys.databases ORDER BY name";
 
@@ -57,10 +61,29 @@ impl Sql<'_> {
     }
 }
 
+/// A query with a cursor's filter. Text is compared in the column's own collation.
+pub(crate) fn filtered(sql: &str, filter: &Filter) -> Result<String> {
+    // Fabric keeps six digits, and the rest are cut toward the past.
+    let spelled = |time: NaiveDateTime| time.format("%Y-%m-%dT%H:%M:%S%.6f");
+    filter.around(sql, &tokens(sql)?, &quote(&filter.column), |floor| match floor {
+        Floor::Number(digits) => digits.clone(),
+        Floor::Text(text) => literal(&text.into()),
+        Floor::Date(day) => format!("CAST('{day}' AS date)"),
+        Floor::Wall(time) => {
+            // A `datetime` counts in thirds of 10 ms, and is read as the nearest millisecond, which may be above it.
+            let earlier = time.checked_sub_signed(TimeDelta::milliseconds(1)).filter(|earlier| earlier.year() > 0);
+            format!("CAST('{}' AS datetime2(6))", spelled(earlier.unwrap_or(*time)))
+        }
+        Floor::Instant(time) => format!("CAST('{}+00:00' AS datetimeoffset(6))", spelled(*time)),
+    })
+}
+
 fn quote(name: &Ident) -> String {
     format!("[{}]", name.as_str().replace(']', "]]"))
 }
 
 fn literal(name: &Ident) -> String {
-    format!("N'{}'", name.as_str().replace('\'', "''"))
+    // In a string, a backslash joins the next line to its own.
+    let text = name.as_str().replace('\'', "''").replace("\\\n", "\\' + N'\n").replace("\\\r", "\\' + N'\r");
+    format!("N'{text}'")
 }

@@ -1,11 +1,14 @@
 //! A table's commits: listing them, and finding out whether a statement made one.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use lakeql_core::{AsOf, Error, ErrorKind, Records, Result, TableId, Version, text};
 
 use crate::Trino;
 use crate::catalog::Connector;
 use crate::protocol::if_found;
+use crate::row_counts::{Summary, count_rows};
 use crate::sql::{self, beside};
 
 /// No catalog lets younger history expire, unless it is told to.
@@ -55,29 +58,58 @@ impl Trino {
 
     pub(crate) async fn versions(&self, table: &TableId) -> Result<Vec<Version>> {
         let Log { table: log, version, time, .. } = self.log(table).await?.ok_or_else(|| no_history(table))?;
-        let query = format!("SELECT {version}, {time} AT TIME ZONE 'UTC', operation FROM {log} ORDER BY 2, 1");
-        let rows = if_found(self.session()?.table(&query).await)?.ok_or_else(|| Error::missing_table(table))?;
-        let version = |[version, time, operation]: [String; 3]| {
+        let (session, is_iceberg) = (self.session()?, self.is_iceberg(table).await?);
+        let summary = if is_iceberg { Summary::columns() } else { "0".into() };
+        let query =
+            format!("SELECT {version}, {time} AT TIME ZONE 'UTC', operation, {summary} FROM {log} ORDER BY 2, 1");
+        let current = async { if is_iceberg { self.current_snapshot(table).await } else { Ok(None) } };
+        let listed = if_found(futures::try_join!(session.texts(&query), current))?;
+        let (rows, current) = listed.ok_or_else(|| Error::missing_table(table))?;
+        let version = |row: &Vec<Option<String>>| {
+            let [Some(version), Some(time), operation, ..] = &row[..] else { return None };
             let time = text::timestamp(time.as_bytes()).ok()?;
-            Some(Version::new(version.parse().ok()?, DateTime::from_timestamp(time.seconds, time.nanos)?, operation))
+            let time = DateTime::from_timestamp(time.seconds, time.nanos)?;
+            let mut version = Version::new(version.parse().ok()?, time, operation.clone().unwrap_or_default());
+            version.is_current = current == Some(version.version);
+            Some(version)
         };
-        let versions = rows.into_iter().map(version).collect::<Option<_>>();
-        versions.ok_or_else(|| Error::query(format!("the history of {table} has a commit without a version or a time")))
+        let malformed = || Error::query(format!("the history of {table} has a commit without a version or a time"));
+        let mut versions: Vec<_> = rows.iter().map(version).collect::<Option<_>>().ok_or_else(malformed)?;
+        count_rows(
+            versions.iter_mut().zip(&rows).filter_map(|(version, row)| Some((version, Summary::of(&row[3..])?))),
+        );
+        Ok(versions)
+    }
+
+    /// After a restore it is not the latest.
+    async fn current_snapshot(&self, table: &TableId) -> Result<Option<i64>> {
+        let query =
+            format!("SELECT snapshot_id, parent_id FROM {} WHERE is_current_ancestor", beside(table, "history"));
+        let ancestors = self.session()?.table::<2>(&query).await?;
+        let parents = HashSet::<_>::from_iter(ancestors.iter().map(|[_, parent]| parent));
+        Ok(ancestors.iter().find(|[id, _]| !parents.contains(id)).and_then(|[id, _]| id.parse().ok()))
     }
 
     pub(crate) async fn read_table(&self, table: &TableId, as_of: Option<AsOf>) -> Result<Records> {
         match (self.stream(&self.select_all(table, as_of).await?).await, as_of) {
-            // Replacing an Iceberg table empties the log in which Trino looks times up, but keeps the snapshots.
-            (Err(error), Some(AsOf::Time(time))) if error.message().starts_with("No version history") => {
-                let last =
-                    self.versions(table).await?.into_iter().rfind(|version| version.time <= time).ok_or(error)?;
-                self.stream(&self.select_all(table, Some(AsOf::Version(last.version))).await?).await
+            (Err(error), Some(AsOf::Time(time))) => {
+                let last = AsOf::Version(self.before_replacement(table, time, error).await?);
+                self.stream(&self.select_all(table, Some(last)).await?).await
             }
             (read, _) => read,
         }
     }
 
-    async fn select_all(&self, table: &TableId, as_of: Option<AsOf>) -> Result<String> {
+    /// The version of a time at which Trino failed to find one. Replacing an Iceberg table empties the log in which it
+    /// looks times up, but keeps the snapshots.
+    pub(crate) async fn before_replacement(&self, table: &TableId, time: DateTime<Utc>, error: Error) -> Result<i64> {
+        if !error.message().starts_with("No version history") {
+            return Err(error);
+        }
+        self.versions(table).await?.iter().rfind(|version| version.time <= time).map(|last| last.version).ok_or(error)
+    }
+
+    pub(crate) async fn select_all(&self, table: &TableId, as_of: Option<AsOf>) -> Result<String> {
         let point = match as_of {
             None => String::new(),
             Some(_) if self.log(table).await?.is_none() => return Err(no_history(table)),
@@ -130,7 +162,7 @@ impl Trino {
     }
 }
 
-fn timestamp(time: DateTime<Utc>) -> String {
+pub(crate) fn timestamp(time: DateTime<Utc>) -> String {
     format!("TIMESTAMP '{} UTC'", time.format("%Y-%m-%d %H:%M:%S%.3f"))
 }
 

@@ -1,13 +1,17 @@
 //! Load ids in an Iceberg table's properties, and whether a table still descends from a load's commit.
 //!
 //! An anchor is a commit's version and its time in milliseconds, and on Iceberg a hash of the table's folder, joined by points.
+//! One that is undone gets the last of all times, which no expiry can pass, and ends in the time of the table's latest snapshot.
+
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 use lakeql_core::adapter::{LoadIds, LoadMark, survives_restores};
-use lakeql_core::{ErrorKind, LoadId, Result, TableId};
+use lakeql_core::{ErrorKind, LoadId, Result, TableId, Version};
 
 use crate::Trino;
 use crate::catalog::Connector;
+use crate::describe::again_if_changed;
 use crate::history::Log;
 use crate::protocol::{if_found, query_id};
 use crate::sql::{self, beside};
@@ -21,13 +25,14 @@ impl LoadIds for Trino {
         if !self.is_iceberg(table).await? {
             return Ok(None);
         }
-        let Some(value) = if_allowed(self.iceberg_property(table, &LoadMark::property(id)).await)? else {
-            return Ok(None);
-        };
-        match LoadMark::anchor_in(&value) {
-            Some(anchor) if !self.stands(table, anchor).await? => Ok(None),
-            _ => Ok(LoadMark::fingerprint_in(&value)),
+        // A load that was undone and made again has a property for each commit.
+        for value in self.load_properties(table, &LoadMark::property(id)).await? {
+            match LoadMark::anchor_in(&value) {
+                Some(anchor) if !self.stands(table, anchor).await? => {}
+                _ => return Ok(LoadMark::fingerprint_in(&value)),
+            }
         }
+        Ok(None)
     }
 
     fn are_in_commits(&self) -> bool {
@@ -49,18 +54,77 @@ impl LoadIds for Trino {
     }
 
     async fn stands(&self, table: &TableId, anchor: &str) -> Result<bool> {
-        let numbers = Vec::from_iter(anchor.split('.').map_while(|number| number.parse::<i64>().ok()));
-        let [version, time, ref folder @ ..] = numbers[..] else { return Ok(true) };
+        let [version, time, ref folder @ ..] = numbers(anchor)[..] else { return Ok(true) };
         let stands = match self.is_iceberg(table).await? {
             true => self.snapshot_stands(table, version, time, folder.first()).await,
             false => self.version_stands(table, version, time).await,
         };
         Ok(if_allowed(stands.map(Some))?.unwrap_or(true))
     }
+
+    async fn pin(&self, table: &TableId, anchors: Vec<String>) -> Result<Vec<String>> {
+        let query = format!(
+            "SELECT snapshot_id, {}, IF(is_ancestor, IF(parent_id IS NULL, 'first', 'later')) FROM {}",
+            millis("committed_at"),
+            snapshots(table)
+        );
+        let rows = if_allowed(if_found(self.session()?.table::<3>(&query).await))?.unwrap_or_default();
+        let snapshot = |[id, time, line]: &[String; 3]| Some((id.parse().ok()?, (time.parse().ok()?, line.clone())));
+        let all = HashMap::<i64, (i64, String)>::from_iter(rows.iter().filter_map(snapshot));
+        let (oldest, latest) = (all.values().filter(|(_, line)| !line.is_empty()).min(), all.values().max());
+        let pin = |anchor: &String| {
+            let [id, _, folder, ref pinned_at @ ..] = numbers(anchor)[..] else { return None };
+            let ((time, line), (oldest, start)) = (all.get(&id)?, oldest?);
+            // A full load from before the restore had replaced it, and undoes no load.
+            let was_replaced = start == "first" && time < oldest && pinned_at.first().is_some_and(|at| oldest <= at);
+            match !line.is_empty() || was_replaced {
+                true => Some(format!("{id}.{time}.{folder}")),
+                false => (oldest < time && pinned_at.is_empty()).then_some(format!(
+                    "{id}.{}.{folder}.{}",
+                    i64::MAX,
+                    latest?.0
+                )),
+            }
+        };
+        Ok(anchors.into_iter().map(|anchor| pin(&anchor).unwrap_or(anchor)).collect())
+    }
+
+    async fn label(&self, table: &TableId, mut all: Vec<Version>, ledger: &[(String, LoadId)]) -> Result<Vec<Version>> {
+        let is_iceberg = self.is_iceberg(table).await?;
+        let values =
+            if is_iceberg { self.load_properties(table, LoadMark::PROPERTY_PREFIX).await? } else { Vec::new() };
+        let own = values.iter().filter_map(|value| LoadMark::anchor_in(value).zip(LoadMark::id_in(value)));
+        let loads = ledger.iter().map(|(anchor, id)| (anchor.as_str(), id.clone())).chain(own);
+        let mut versions = HashMap::<_, _>::from_iter(all.iter_mut().map(|version| (version.version, version)));
+        for (anchor, id) in loads {
+            // A new Delta table repeats the numbers of an old one.
+            if let [version, time, ..] = numbers(anchor)[..]
+                && let Some(version) = versions.get_mut(&version)
+                && (is_iceberg || version.time.timestamp_millis() == time)
+            {
+                version.load_id.get_or_insert(id);
+            }
+        }
+        Ok(all)
+    }
 }
 
 impl Trino {
-    async fn is_iceberg(&self, table: &TableId) -> Result<bool> {
+    /// The values of the properties whose names start so, in the order of their loads.
+    async fn load_properties(&self, table: &TableId, prefix: &str) -> Result<Vec<String>> {
+        let query = format!(
+            "SELECT value FROM {} WHERE starts_with(key, {})",
+            beside(table, "properties"),
+            sql::literal(prefix)
+        );
+        let session = self.session()?;
+        let rows = if_allowed(if_found(again_if_changed(|| session.table::<1>(&query)).await))?;
+        let mut values = rows.unwrap_or_default().concat();
+        values.sort_by_cached_key(|value| LoadMark::order_in(value));
+        Ok(values)
+    }
+
+    pub(crate) async fn is_iceberg(&self, table: &TableId) -> Result<bool> {
         Ok(self.catalog(&table.schema).await?.connector == Connector::Iceberg)
     }
 
@@ -70,10 +134,9 @@ impl Trino {
         let query = format!(
             "SELECT coalesce(bool_or(is_ancestor AND snapshot_id = {id}) \
              OR bool_or({is_same_table}) AND NOT bool_or(is_ancestor AND {} < {time}), false) \
-             FROM (SELECT *, snapshot_id IN (SELECT snapshot_id FROM {} WHERE is_current_ancestor) is_ancestor FROM {})",
+             FROM {}",
             millis("committed_at"),
-            beside(table, "history"),
-            beside(table, "snapshots"),
+            snapshots(table),
         );
         Ok(if_found(self.session()?.value(&query).await)?.flatten().is_some_and(|stands| stands == "true"))
     }
@@ -91,6 +154,16 @@ impl Trino {
         Ok(is_same_table
             && survives_restores(version, &Vec::from_iter(rows.iter().filter_map(|[at, _, to]| at.zip(*to)))))
     }
+}
+
+/// The table's snapshots, with the column `is_ancestor`.
+fn snapshots(table: &TableId) -> String {
+    let ancestors = format!("SELECT snapshot_id FROM {} WHERE is_current_ancestor", beside(table, "history"));
+    format!("(SELECT *, snapshot_id IN ({ancestors}) is_ancestor FROM {})", beside(table, "snapshots"))
+}
+
+fn numbers(anchor: &str) -> Vec<i64> {
+    anchor.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
 fn millis(time: &str) -> String {

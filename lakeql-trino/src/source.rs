@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
-use lakeql_core::adapter::Writer;
+use lakeql_core::adapter::{Filter, Writer};
 use lakeql_core::{
     AsOf, DataSource, Error, Ident, Outcome, Records, Result, SchemaId, SqlOutput, TableEntry, TableId, TableInfo,
     TableName, Version,
@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use crate::catalog::{Catalog, Connector};
 use crate::protocol::{Session, Stakes};
-use crate::sql::{Kind, UserSql};
+use crate::sql::{self, Kind, UserSql};
 use crate::{TrinoConfig, result};
 
 /// A Trino cluster. Clones share their connections and what they have learnt of its catalogs.
@@ -115,6 +115,18 @@ impl DataSource for Trino {
         self.versions(table).await
     }
 
+    fn filter(&self, sql: &str, filter: &Filter) -> Result<String> {
+        sql::cursor::filtered(sql, filter)
+    }
+
+    async fn greatest(&self, table: &TableId, column: &Ident) -> Result<Records> {
+        self.stream(&format!("SELECT max({}) FROM {}", sql::ident(column), sql::table(table))).await
+    }
+
+    async fn read_filtered(&self, table: &TableId, filter: &Filter) -> Result<Records> {
+        self.stream(&self.filter(&self.select_all(table, None).await?, filter)?).await
+    }
+
     async fn run_sql(&self, sql: &str) -> Result<SqlOutput> {
         let sql = UserSql::parse(sql)?;
         match sql.kind {
@@ -149,6 +161,7 @@ impl DataSource for Trino {
         writer.merges = matches!(connector, Connector::Iceberg | Connector::Delta).then(|| trino.clone() as _);
         writer.views = (*connector == Connector::Hive).then(|| trino.clone() as _);
         writer.file_pages = (*connector == Connector::Iceberg).then(|| trino.clone() as _);
+        writer.restores = (*connector == Connector::Iceberg).then(|| trino.clone() as _);
         writer.load_ids = matches!(connector, Connector::Iceberg | Connector::Delta).then_some(trino as _);
         Ok(writer)
     }

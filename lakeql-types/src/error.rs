@@ -97,6 +97,8 @@ pub enum Condition {
     WrongGuess,
     /// Nobody can tell whether an earlier run of this load id landed, or will. The outcome is always unknown.
     EarlierRunUnknown,
+    /// The table has this load id already, for other input.
+    LoadIdTaken,
 }
 
 /// Every failure in lakeql. Its message is complete, and never holds a secret.

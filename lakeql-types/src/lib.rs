@@ -4,14 +4,17 @@
 
 mod declared;
 mod error;
-// These three serve `lakeql-core` and `lakeql-input` alone.
+// The hidden modules serve `lakeql-core` and `lakeql-input` alone.
 #[doc(hidden)]
 pub mod cast;
+pub mod cursor;
 #[doc(hidden)]
 pub mod infer;
 #[doc(hidden)]
 pub mod json;
 mod name;
+#[doc(hidden)]
+pub mod rows;
 pub mod text;
 mod types;
 mod widening;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -185,6 +186,17 @@ impl LoadId {
     /// The id as it was given.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The id as one word that any catalog can store: ASCII letters, digits, `-`, `_`, `.` and `%` escapes.
+    pub fn escaped(&self) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        utf8_percent_encode(&self.0, ESCAPED).to_string()
+    }
+
+    /// The id that was [escaped](Self::escaped) as this word.
+    pub fn from_escaped(word: &str) -> Option<Self> {
+        Self::new(percent_decode_str(word).decode_utf8().ok()?).ok()
     }
 }
 

@@ -86,7 +86,7 @@ Examples:
   lakeql copy --from warehouse --query 'SELECT * FROM dbo.orders' \\
       --table sales.orders --mode full_load
   lakeql copy --from ./lake --query 'SELECT * FROM staging.orders' \\
-      --table sales.orders --mode upsert --key order_id")]
+      --table sales.orders --mode upsert --key order_id --cursor updated_at")]
     Copy {
         /// The source to query, spelled as for --source
         #[arg(long, value_name = "SOURCE")]
@@ -94,6 +94,9 @@ Examples:
         /// The query, or - to read it from standard input
         #[arg(long, value_name = "SQL")]
         query: String,
+        /// Read only the rows at or above the table's greatest value of this column, and those with NULL
+        #[arg(long, value_name = "COLUMN")]
+        cursor: Option<String>,
         #[command(flatten)]
         load: LoadArgs,
     },
@@ -155,7 +158,7 @@ Examples:
         output: OutputArgs,
     },
 
-    /// Show a table's versions, oldest first
+    /// Show a table's versions, oldest first, with their load ids and rows
     #[command(after_help = "Example:\n  lakeql history sales.orders")]
     History {
         /// table, schema.table or catalog.schema.table
@@ -164,11 +167,38 @@ Examples:
         output: OutputArgs,
     },
 
-    /// Compact small files, expire old versions, and remove what dead writers left
-    #[command(after_help = "Example:\n  lakeql maintain sales.orders --retain 30d --dry-run")]
-    Maintain {
+    /// Make an earlier version of a table current, keeping its history
+    #[command(after_help = "\
+Examples:
+  lakeql restore sales.orders --as-of 3
+  lakeql restore sales.orders --as-of 2027-01-02T09:00:00Z")]
+    Restore {
         /// table, schema.table or catalog.schema.table
         table: String,
+        /// A version from `lakeql history`, or a time (UTC unless it has an offset)
+        #[arg(long, value_name = "VERSION|TIME", value_parser = as_of, allow_negative_numbers = true)]
+        as_of: AsOf,
+        /// Print the result or the error as one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        upkeep: UpkeepArgs,
+    },
+
+    /// Compact small files, expire old versions, and remove what dead writers left
+    #[command(after_help = "\
+Examples:
+  lakeql maintain sales.orders --retain 30d --dry-run
+  lakeql maintain sales --json")]
+    Maintain {
+        /// A table, or a schema for all its tables
+        name: String,
+        /// NAME is a schema, even if a table has that name too
+        #[arg(long)]
+        schema: bool,
+        /// Print the result or the error as one JSON object
+        #[arg(long)]
+        json: bool,
         /// How long superseded data stays, such as 12h or 30d [default: 7d; for Hive files, the grace period]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         retain: Option<Duration>,
@@ -199,6 +229,7 @@ Examples:
 impl Command {
     pub fn prints_json(&self) -> bool {
         matches!(self, Self::Write { load, .. } | Self::Copy { load, .. } if load.json)
+            || matches!(self, Self::Restore { json: true, .. } | Self::Maintain { json: true, .. })
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, TimestampMicrosecondArray};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakeql::{Error, ErrorKind, Ident, Lake, Records, Result, SchemaId, TableKind, Transform, split_name};
+use lakeql::{
+    Error, ErrorKind, Ident, Lake, LoadId, Records, Result, SchemaId, TableKind, Transform, Version, split_name,
+};
 
 use super::records;
 use crate::terminal::remark;
@@ -44,21 +46,27 @@ pub async fn tables(lake: &Lake, name: Option<&str>) -> Result<Records> {
 async fn named_schemas(lake: &Lake, name: Option<&str>) -> Result<Vec<SchemaId>> {
     let source = lake.source();
     let Some(name) = name else { return source.schemas(None).await };
+    let schema = schema(lake, name).await;
+    if let Ok(Some(schema)) = schema {
+        return Ok(vec![schema]);
+    }
+    if let [catalog] = &split_name(name)?[..]
+        && source.catalogs().await?.contains(catalog)
+    {
+        return source.schemas(Some(catalog.clone())).await;
+    }
+    schema?;
+    Err(Error::schema(format!("{} has no schema or catalog {name}", source.location())))
+}
+
+/// The schema that is named `schema` or `catalog.schema`, if there is one.
+pub async fn schema(lake: &Lake, name: &str) -> Result<Option<SchemaId>> {
     let (catalog, last) = match &split_name(name)?[..] {
         [last] => (None, last.clone()),
         [catalog, last] => (Some(catalog.clone()), last.clone()),
         _ => return Err(Error::config(format!("{name:?} has too many parts for a schema or catalog"))),
     };
-    let may_be_catalog = catalog.is_none();
-    let schemas = source.schemas(catalog).await;
-    if let Some(schema) = schemas.iter().flatten().find(|schema| schema.name == last) {
-        return Ok(vec![schema.clone()]);
-    }
-    if may_be_catalog && source.catalogs().await?.contains(&last) {
-        return source.schemas(Some(last)).await;
-    }
-    schemas?;
-    Err(Error::schema(format!("{} has no schema or catalog {name}", source.location())))
+    Ok(lake.source().schemas(catalog).await?.into_iter().find(|schema| schema.name == last))
 }
 
 pub async fn describe(lake: &Lake, table: &str) -> Result<Records> {
@@ -87,10 +95,19 @@ pub async fn describe(lake: &Lake, table: &str) -> Result<Records> {
 pub async fn history(lake: &Lake, table: &str) -> Result<Records> {
     let versions = lake.history(table).await?;
     let times = versions.iter().map(|version| version.time.timestamp_micros());
+    let load_ids = versions.iter().map(|version| version.load_id.as_ref().map(LoadId::as_str));
+    let counts = |count: fn(&Version) -> Option<u64>| {
+        Arc::new(Int64Array::from_iter(versions.iter().map(|version| count(version).map(u64::cast_signed))))
+    };
     records([
         ("version", Arc::new(Int64Array::from_iter_values(versions.iter().map(|version| version.version)))),
         ("time", Arc::new(TimestampMicrosecondArray::from_iter_values(times).with_timezone_utc())),
         ("operation", texts(versions.iter().map(|version| &version.operation))),
+        ("load_id", Arc::new(StringArray::from_iter(load_ids))),
+        ("added", counts(|version| version.added)),
+        ("removed", counts(|version| version.removed)),
+        ("rows", counts(|version| version.rows)),
+        ("current", Arc::new(BooleanArray::from_iter(versions.iter().map(|version| version.is_current)))),
     ])
 }
 

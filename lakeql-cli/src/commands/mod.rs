@@ -4,18 +4,20 @@ mod inspect;
 mod load;
 mod plan;
 mod progress;
+mod upkeep;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use clap::CommandFactory;
 use lakeql::input::ReadProgress;
-use lakeql::{CancellationToken, Error, Lake, Maintenance, Outcome, Records, SqlOutput};
+use lakeql::{CancellationToken, Error, Maintenance, Outcome, Records, SqlOutput, Write};
 use tokio::io::AsyncReadExt;
 
 use self::load::Load;
+use self::upkeep::Maintain;
 use crate::args::{Cli, Command};
-use crate::failure::{Failure, in_flags};
+use crate::failure::Failure;
 use crate::output::Output;
 use crate::terminal::{counted, say};
 
@@ -31,12 +33,12 @@ pub async fn run(cli: Cli, stop: CancellationToken) -> Result<(), Failure> {
             let write = lake.write(&load.table, files, mode.clone());
             Load { lake, mode, args: load, read, stop }.run(write).await
         }
-        Command::Copy { from, query, load } => {
+        Command::Copy { from, query, cursor, load } => {
             let mode = load.load_strategy()?;
             let query = reading(&stop, statement(query)).await?;
             let lake = load.apply_to_source(source).await?;
             let from = if *from == cli.source { lake.clone() } else { cli.connect(from).await? };
-            let write = lake.copy(&from, &query, &load.table, mode.clone());
+            let write = cursor.iter().fold(lake.copy(&from, &query, &load.table, mode.clone()), Write::cursor);
             Load { lake, mode, args: load, read: ReadProgress::default(), stop }.run(write).await
         }
         Command::Sql { sql, output } => {
@@ -65,18 +67,18 @@ pub async fn run(cli: Cli, stop: CancellationToken) -> Result<(), Failure> {
             let (output, lake) = (Output::open(output)?, source.await?);
             print(&stop, output, inspect::history(&lake, table)).await
         }
-        Command::Maintain { table, retain, dry_run, upkeep } => {
-            let lake = upkeep.apply(source).await?;
+        Command::Restore { table, as_of, json, upkeep } => {
+            upkeep::restore(&upkeep.apply(source).await?, table, *as_of, *json, &stop).await
+        }
+        Command::Maintain { name, schema, json, retain, dry_run, upkeep } => {
             let options = Maintenance::default().retain(*retain).dry_run(*dry_run);
-            print_lines(&lake, table, changing(&stop, lake.maintain(table, options)).await?)?;
-            if *dry_run {
-                say(DRY_RUN);
-            }
-            Ok(())
+            Maintain { lake: upkeep.apply(source).await?, options, json: *json, stop }.run(name, *schema).await
         }
         Command::Drop { table, upkeep } => {
             let lake = upkeep.apply(source).await?;
-            print_lines(&lake, table, changing(&stop, lake.drop_table(table)).await?)
+            let done = changing(&stop, lake.drop_table(table)).await?;
+            upkeep::print_chores(&lake, &lake.resolve(table)?, &done);
+            Ok(())
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -123,13 +125,6 @@ async fn print_result(result: SqlOutput, output: Output) -> Result<(), Failure> 
             });
         }
     }
-    Ok(())
-}
-
-fn print_lines(lake: &Lake, table: &str, done: Vec<lakeql::Chore>) -> Result<(), Failure> {
-    let nothing = if done.is_empty() { " nothing to do" } else { "" };
-    say(format_args!("{} in {}:{nothing}", lake.resolve(table)?, lake.source().location()));
-    done.iter().for_each(|chore| say(format_args!("  {}", in_flags(&chore.to_string()))));
     Ok(())
 }
 

@@ -210,3 +210,19 @@ fn a_million_rows_are_copied_in_flat_memory() {
     assert_eq!(setup.workspace.rows(&exact), ["1000000,1000000,0,999999"]);
     assert_eq!(setup.workspace.rows("SELECT count(*) FROM $S.orders"), ["1000000"]);
 }
+
+#[test]
+fn a_cursor_filters_in_the_warehouse_which_may_sort_text_its_own_way() {
+    let setup = Setup::new(Workspace::embedded(), |sql| match sql.split_once(" WHERE ").map(|(_, filter)| filter) {
+        None => numbered_rows(1..4, 2),
+        Some("1 = 0") => numbered_rows(0..0, 2),
+        Some("[id] >= 3 OR [id] IS NULL") => numbered_rows([3, 3, 4].into_iter(), 2),
+        Some("[label] >= N'4.' OR [label] IS NULL") => numbered_rows([4, 10].into_iter(), 2),
+        Some(other) => Reply::error(102, other),
+    });
+    (0..2).for_each(|_| drop(setup.ok(&format!("{COPY} --mode append --cursor ID"))));
+    let refused = setup.run(&format!("{COPY} --mode append --cursor label")).ended_with(1);
+    assert!(refused.stderr.contains("binary collation"), "{refused:#?}");
+    setup.ok(&format!("{COPY} --mode upsert --key id --cursor label"));
+    assert_eq!(setup.workspace.rows("SELECT id FROM $S.orders ORDER BY id"), ["1", "2", "3", "3", "4", "10"]);
+}

@@ -21,4 +21,5 @@ mod stored;
 mod tables;
 #[cfg(feature = "trino")]
 mod trino;
+mod upkeep;
 mod write;

@@ -35,7 +35,7 @@ fn a_table_is_listed_described_read_back_in_time_maintained_and_dropped() {
     assert_eq!(lake.rows("SELECT count(*) FROM sales.t"), ["3"]);
 
     lake.ok("drop sales.t");
-    assert_eq!(lake.files("lake/sales"), ["t/_delta_log/00000000000000000004.json"]);
+    assert_eq!(lake.files("lake/sales"), ["t/_delta_log/00000000000000000005.json"]);
     for command in ["describe", "read", "history", "maintain", "drop"] {
         assert!(lake.fails(&format!("{command} sales.t")).contains("does not exist"), "{command}");
     }

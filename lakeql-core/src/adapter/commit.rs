@@ -131,8 +131,8 @@ impl LoadMark {
     pub const PROPERTY_PREFIX: &str = "lakeql.load.";
 
     /// The table property that records this id, in formats that keep ids so. Its value is
-    /// the fingerprint in decimal, a number that orders the ids, and the commit's
-    /// [anchor](super::LoadIds::anchor), with spaces between.
+    /// the fingerprint in decimal, a number that orders the ids, the commit's [anchor](super::LoadIds::anchor) and
+    /// the [escaped](LoadId::escaped) id, with spaces between. Commits of the id that were undone have longer names.
     pub fn property(id: &LoadId) -> String {
         format!("{}{}", Self::PROPERTY_PREFIX, load_hash(id))
     }
@@ -140,6 +140,16 @@ impl LoadMark {
     /// The anchor in such a property's value.
     pub fn anchor_in(value: &str) -> Option<&str> {
         value.split(' ').nth(2)
+    }
+
+    /// The id in such a property's value.
+    pub fn id_in(value: &str) -> Option<LoadId> {
+        LoadId::from_escaped(value.split(' ').nth(3)?)
+    }
+
+    /// The number in such a property's value that orders the ids.
+    pub fn order_in(value: &str) -> i64 {
+        value.split(' ').nth(1).and_then(|order| order.parse().ok()).unwrap_or_default()
     }
 
     /// The fingerprint in such a property's value.

@@ -17,6 +17,8 @@ mod storage;
 mod table_manager;
 mod writer;
 
+pub use lakeql_types::cursor::{Filter, Floor, LITERAL};
+
 pub use self::capabilities::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};
 pub use self::commit::{Change, Commit, Effect, KeySync, LoadMark, PartitionSlice, WhenMatched, survives_restores};
 pub use self::data_file::{ColumnStatistics, DataFile, FileStatistics, partition_text};
@@ -30,7 +32,7 @@ pub(crate) use self::statement::staged_columns;
 pub use self::statement::{KeyCheck, Origin, Pick, ROW_NUMBER, Rows, Statement, View};
 pub use self::storage::{Listing, StorageKey, StorageOps, StoredObject, Upload};
 pub use self::table_manager::{ExternalTable, TableManager};
-pub use self::writer::{AddsColumns, LoadIds, Merges, Renames, Ticket, Tickets, Views, Writer, Writes};
+pub use self::writer::{AddsColumns, LoadIds, Merges, Renames, Restores, Ticket, Tickets, Views, Writer, Writes};
 pub use crate::model::scratch;
 pub use crate::model::task::{Batches, blocking};
 
@@ -42,6 +44,6 @@ pub(crate) mod mock {
     pub use super::storage::{MockStorageOps, MockUpload};
     pub use super::table_manager::MockTableManager;
     pub use super::writer::{
-        MockAddsColumns, MockLoadIds, MockMerges, MockRenames, MockTickets, MockViews, MockWrites,
+        MockAddsColumns, MockLoadIds, MockMerges, MockRenames, MockRestores, MockTickets, MockViews, MockWrites,
     };
 }

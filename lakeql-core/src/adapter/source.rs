@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::Writer;
+use super::{Filter, Writer};
 use crate::{AsOf, Error, Ident, Records, Result, SchemaId, TableEntry, TableId, TableInfo, TableName, Version};
 
 /// An engine that holds tables.
@@ -48,6 +48,21 @@ pub trait DataSource: Send + Sync {
         Err(Error::unsupported(format!("{table} keeps no history that lakeql can read")))
     }
 
+    /// For a copy from here with a cursor: a query for those of this query's rows that the filter asks for.
+    fn filter(&self, _sql: &str, _filter: &Filter) -> Result<String> {
+        Err(no_cursor(self.location()))
+    }
+
+    /// For a copy to here with a cursor: one row with a column's greatest value, or with NULL if it has none.
+    async fn greatest(&self, _table: &TableId, _column: &Ident) -> Result<Records> {
+        Err(no_cursor(self.location()))
+    }
+
+    /// For an append to here with a cursor: exactly those rows of a table that the filter asks for.
+    async fn read_filtered(&self, _table: &TableId, _filter: &Filter) -> Result<Records> {
+        Err(no_cursor(self.location()))
+    }
+
     /// Runs one SQL statement of any kind.
     async fn run_sql(&self, sql: &str) -> Result<SqlOutput> {
         self.query(sql).await.map(SqlOutput::Rows)
@@ -57,6 +72,10 @@ pub trait DataSource: Send + Sync {
     async fn writer(&self, _schema: &SchemaId) -> Result<Writer> {
         Err(Error::unsupported(format!("{} is read-only", self.location())))
     }
+}
+
+fn no_cursor(location: String) -> Error {
+    Error::unsupported(format!("{location} cannot take part in a copy with a cursor; put the condition in the query"))
 }
 
 /// What a SQL statement returned.

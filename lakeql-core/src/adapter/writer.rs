@@ -11,7 +11,10 @@ use super::packer::BatchPacker;
 use super::{
     Alteration, Capabilities, Commit, Effect, FilePages, KeyCheck, LoadMark, Packer, Replace, Rows, Statement, View,
 };
-use crate::{Chore, Column, Error, Ident, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind};
+use crate::{
+    AsOf, Chore, Column, Error, Ident, LoadId, Maintenance, Restored, Result, SchemaId, TableId, TableInfo, TableKind,
+    Version,
+};
 
 /// One catalog, as a write sees it. It has an ability if the field that holds its trait is set.
 ///
@@ -37,6 +40,8 @@ pub struct Writer {
     pub tickets: Option<Arc<dyn Tickets>>,
     /// Gives the record of loaded files with no notes.
     pub file_pages: Option<Arc<dyn FilePages>>,
+    /// Gives `restore`.
+    pub restores: Option<Arc<dyn Restores>>,
 }
 
 impl Writer {
@@ -52,6 +57,7 @@ impl Writer {
             load_ids: None,
             tickets: None,
             file_pages: None,
+            restores: None,
         }
     }
 
@@ -87,6 +93,10 @@ impl Writer {
 
     pub(crate) fn views(&self) -> Result<&dyn Views> {
         self.able(&self.views, "publish views")
+    }
+
+    pub(crate) fn restores(&self) -> Result<&dyn Restores> {
+        self.able(&self.restores, "make an earlier version current")
     }
 
     fn able<'a, T: ?Sized>(&self, ability: &'a Option<Arc<T>>, what: &str) -> Result<&'a T> {
@@ -233,6 +243,25 @@ pub trait LoadIds: Send + Sync {
     async fn stands(&self, _table: &TableId, _anchor: &str) -> Result<bool> {
         Ok(true)
     }
+
+    /// The same anchors, changed so that [`stands`](Self::stands) gives today's answer once old versions have expired.
+    async fn pin(&self, _table: &TableId, anchors: Vec<String>) -> Result<Vec<String>> {
+        Ok(anchors)
+    }
+
+    /// The versions, each with the id of its load: by what the table records, and by the ledger's anchors and ids.
+    async fn label(&self, _table: &TableId, all: Vec<Version>, _ledger: &[(String, LoadId)]) -> Result<Vec<Version>> {
+        Ok(all)
+    }
+}
+
+/// Going back in a table's history.
+#[cfg_attr(any(test, feature = "mock"), mockall::automock)]
+#[async_trait]
+pub trait Restores: Send + Sync {
+    /// Makes a version current in one step, and keeps the later ones. Afterwards the table has the load ids that it had
+    /// then. It fails, changing nothing, if a file or a column of that version is gone.
+    async fn restore(&self, table: &TableId, as_of: AsOf) -> Result<Restored>;
 }
 
 /// An engine that names a statement before it starts it, and can say afterwards what became of it.

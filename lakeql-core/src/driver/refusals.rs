@@ -2,7 +2,7 @@
 
 use super::Task;
 use crate::adapter::{LoadMark, Replace};
-use crate::{Error, LoadStrategy, Result, SchemaMode, TableId, TableInfo, TableKind, WriteOptions};
+use crate::{Condition, Error, LoadStrategy, Result, SchemaMode, TableId, TableInfo, TableKind, WriteOptions};
 
 /// Refuses options that mean nothing with a load strategy, so that none is silently ignored.
 pub(super) fn check_options(load: &LoadStrategy, options: &WriteOptions) -> Result<()> {
@@ -101,7 +101,8 @@ pub(super) fn check_same_input(table: &TableId, mark: Option<&LoadMark>, recorde
             "load id {} was used for different input or another load strategy in {table}. Give this load a new id, \
              unless it is the same and a column has since been widened: then its rows are there already",
             mark.id
-        ))),
+        ))
+        .with_condition(Condition::LoadIdTaken)),
         _ => Ok(()),
     }
 }

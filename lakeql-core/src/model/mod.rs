@@ -23,5 +23,6 @@ pub use self::request::{
     LoadStrategy, Missing, Progress, SchemaMode, VALID_FROM, VALID_TO, WriteOptions, WriteRequest,
 };
 pub use self::table::{
-    AsOf, ExternalFiles, Properties, PropertyValue, TableDefinition, TableEntry, TableInfo, TableKind, Version,
+    AsOf, ExternalFiles, Properties, PropertyValue, Restored, TableDefinition, TableEntry, TableInfo, TableKind,
+    Version,
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
-use crate::{Column, Ident, PartitionField, TableId};
+use crate::{Column, Ident, LoadId, PartitionField, TableId};
 
 /// Whether a name is a table or a view.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,13 +119,33 @@ pub struct Version {
     pub time: DateTime<Utc>,
     /// What was done, in the format's words.
     pub operation: String,
+    /// The load that made it, if that had an id which is still on record.
+    pub load_id: Option<LoadId>,
+    /// The rows that it added, where the format tells. A row of a rewritten file is both removed and added.
+    pub added: Option<u64>,
+    /// The rows that it removed, where the format tells.
+    pub removed: Option<u64>,
+    /// The rows that the table then had, where the format tells.
+    pub rows: Option<u64>,
+    /// Whether readers see it now. If an adapter marks no version, it is the last.
+    pub is_current: bool,
 }
 
 impl Version {
     /// A commit of this number, time and operation.
     pub fn new(version: i64, time: DateTime<Utc>, operation: impl Into<String>) -> Self {
-        Self { version, time, operation: operation.into() }
+        let (load_id, added, removed, rows, is_current) = Default::default();
+        Self { version, time, operation: operation.into(), load_id, added, removed, rows, is_current }
     }
+}
+
+/// What a restore did. If the two versions are one, nothing changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Restored {
+    /// The version whose rows the table has again.
+    pub version: i64,
+    /// The version that was current. Restoring it undoes this restore.
+    pub previous: i64,
 }
 
 /// A point in a table's history.

@@ -30,7 +30,8 @@ impl Recovery {
             Held::take(self).await?.release().await;
             left = self.leftovers().await?;
         }
-        self.clear(left, &|run| self.target.is_abandoned(run), options).await
+        self.clear(left, &|run| self.target.is_abandoned(run), options).await?;
+        if options.dry_run { Ok(()) } else { self.pin_anchors().await }
     }
 
     /// Drops the table, its ledger and what dead runs left.

@@ -1,5 +1,6 @@
 //! Claims, intents and the ledger of load ids, for strategies whose engine cannot order or record commits.
 
+mod anchors;
 mod claim;
 mod clean_up;
 mod doubt;
@@ -15,6 +16,7 @@ mod swap;
 
 use std::sync::Arc;
 
+pub(crate) use self::anchors::with_load_ids;
 pub(crate) use self::doubt::Doubts;
 pub(crate) use self::guard::{Guard, Setback};
 pub(crate) use self::held::Held;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 
-use crate::adapter::{Effect, Statement, Ticket};
+use crate::adapter::{DataSource, Effect, Statement, Ticket};
 use crate::driver::{STALE_AFTER, Target};
-use crate::model::scratch::{self, Role, Run, Scratch};
+use crate::model::scratch::{self, Names, Role, Run, Scratch};
 use crate::{Result, SchemaId, TableId, TableInfo, TableKind};
 
 /// A scratch table, view or note that a listing showed.
@@ -101,11 +101,14 @@ impl Target {
     }
 
     pub(super) async fn survey_schema(&self, schema: &SchemaId) -> Result<Vec<Found>> {
-        let entries = self.source.tables(schema, scratch::PREFIX).await?;
-        let found = entries.into_iter().filter_map(|entry| {
-            let scratch = self.names.parse(entry.name.as_str())?;
-            Some(Found { id: schema.table(entry.name), kind: entry.kind, scratch })
-        });
-        Ok(found.collect())
+        survey(&*self.source, &self.names, schema).await
     }
+}
+
+pub(super) async fn survey(source: &dyn DataSource, names: &Names, schema: &SchemaId) -> Result<Vec<Found>> {
+    let found = source.tables(schema, scratch::PREFIX).await?.into_iter().filter_map(|entry| {
+        let scratch = names.parse(entry.name.as_str())?;
+        Some(Found { id: schema.table(entry.name), kind: entry.kind, scratch })
+    });
+    Ok(found.collect())
 }

@@ -47,6 +47,8 @@ pub(crate) struct LiveFile {
     pub deletion_vector: Option<DeletionVectorDescriptor>,
     #[serde(default)]
     file_constant_values: Constants,
+    /// Only if they were asked for.
+    stats: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -63,6 +65,24 @@ impl LiveFile {
             text.filter(|text| !text.is_empty()).map_or(Ok(None), |text| spell(column, &parse(column, text)?))
         };
         partition_columns(definition).map(value).collect()
+    }
+
+    pub(super) fn rows(&self) -> Option<u64> {
+        statistics::rows_in(self.stats.as_deref(), self.deletion_vector.as_ref().map(|vector| vector.cardinality))
+    }
+
+    /// The file as a restore adds it again.
+    pub(super) fn again(&self) -> NewFile {
+        let action = Add {
+            path: self.path.clone(),
+            partition_values: self.file_constant_values.partition_values.clone().unwrap_or_default(),
+            size: self.size as i64,
+            modification_time: Utc::now().timestamp_millis(),
+            stats: self.stats.clone(),
+            deletion_vector: self.deletion_vector.clone(),
+            ..Add::default()
+        };
+        NewFile { partition: Vec::new(), action }
     }
 
     pub(super) fn removal(&self, data_change: bool) -> Value {
@@ -82,19 +102,31 @@ impl LiveFile {
 impl Table {
     /// The files of this version, by path.
     pub async fn files(&self) -> Result<Vec<LiveFile>> {
+        self.files_with(None).await
+    }
+
+    pub(super) async fn files_with_statistics(&self) -> Result<Vec<LiveFile>> {
+        self.files_with(Some("stats")).await
+    }
+
+    async fn files_with(&self, column: Option<&str>) -> Result<Vec<LiveFile>> {
         let mut batches = self.snapshot.files(self.log.reader.as_ref(), None);
         let mut files = Vec::new();
         while let Some(batch) = batches.try_next().await.map_err(|error| self.log.unreadable(error))? {
-            files.extend(live_files(&batch).map_err(|error| self.log.malformed(error))?);
+            files.extend(live_files(&batch, column).map_err(|error| self.log.malformed(error))?);
         }
         files.sort_by(|left, right| left.path.cmp(&right.path));
         Ok(files)
     }
 }
 
-fn live_files(batch: &RecordBatch) -> Result<Vec<LiveFile>, Box<dyn std::error::Error + Send + Sync>> {
+fn live_files(
+    batch: &RecordBatch,
+    more: Option<&str>,
+) -> Result<Vec<LiveFile>, Box<dyn std::error::Error + Send + Sync>> {
     let wanted = ["path", "size", "deletionVector", "fileConstantValues"].map(|name| batch.schema_ref().index_of(name));
-    let batch = batch.project(&wanted.into_iter().collect::<Result<Vec<_>, _>>()?)?;
+    let more = more.map(|name| batch.schema_ref().index_of(name)).filter(Result::is_ok);
+    let batch = batch.project(&wanted.into_iter().chain(more).collect::<Result<Vec<_>, _>>()?)?;
     let mut writer = arrow::json::WriterBuilder::new()
         .with_explicit_nulls(true)
         .build::<_, arrow::json::writer::LineDelimited>(Vec::new());

@@ -94,6 +94,11 @@ impl Metadata {
         Ok(changed)
     }
 
+    /// The same, with the features that the table has since gained. A protocol never goes back.
+    pub(super) fn with_protocol_of(&self, later: &Self) -> Self {
+        Self { protocol: later.protocol.clone(), ..self.clone() }
+    }
+
     fn set_comment(&mut self, comment: Option<&str>) {
         if comment.is_some() || self.action["description"].is_string() {
             self.action["description"] = comment.into();

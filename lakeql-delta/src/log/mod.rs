@@ -4,10 +4,12 @@ mod dropping;
 mod files;
 mod history;
 mod metadata;
+mod restore;
 mod schema;
 mod statistics;
 mod table;
 mod transaction;
+mod versions;
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Datelike, Utc};
 use lakeql_core::adapter::{ColumnStatistics, DataFile};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 /// As in other Delta writers, only the first columns are indexed, which keeps a wide table's log small.
@@ -44,6 +44,16 @@ impl Statistics {
         }
         statistics
     }
+}
+
+/// The rows of a file by its statistics in the log, less those that a deletion vector hides.
+pub(super) fn rows_in(statistics: Option<&str>, hidden: Option<i64>) -> Option<u64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Count {
+        num_records: u64,
+    }
+    serde_json::from_str::<Count>(statistics?).ok()?.num_records.checked_sub(hidden.unwrap_or(0).try_into().ok()?)
 }
 
 /// The columns that are no list, map or struct, by name.

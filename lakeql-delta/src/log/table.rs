@@ -9,6 +9,10 @@ use object_store::ObjectMeta;
 
 use super::{Log, Metadata};
 
+const LOAD_PREFIX: &str = "lakeql:";
+/// What a restore records for a load that it undoes, as a transaction cannot be removed. No fingerprint is negative.
+pub(super) const UNDONE: i64 = -1;
+
 #[derive(Clone)]
 pub(crate) struct Table {
     pub log: Log,
@@ -76,8 +80,12 @@ impl Table {
             let snapshot = EagerSnapshot::try_new(reader, Some(self.version())).await?;
             snapshot.transaction_version(reader, application_id(id)).await
         };
-        let recorded = recorded.await.map_err(|error| self.log.unreadable(error))?;
-        Ok(if recorded.is_some() && self.log.has_undone(&application_id(id)).await? { None } else { recorded })
+        let recorded = recorded.await.map_err(|error| self.log.unreadable(error))?.filter(|it| *it != UNDONE);
+        Ok(if recorded.is_some() && self.log.has_undone(&application_id(id), self.version()).await? {
+            None
+        } else {
+            recorded
+        })
     }
 }
 
@@ -95,5 +103,9 @@ impl Log {
 
 /// The application transaction that records a load id, apart from those of other writers.
 pub(super) fn application_id(id: &LoadId) -> String {
-    format!("lakeql:{}", id.as_str())
+    format!("{LOAD_PREFIX}{}", id.as_str())
+}
+
+pub(super) fn load_id(application: &str) -> Option<LoadId> {
+    LoadId::new(application.strip_prefix(LOAD_PREFIX)?).ok()
 }

@@ -75,7 +75,6 @@ impl Transaction {
             }
             let removed = self.removed(&table).await?;
             if table.put_next(self.entry(Some(&table), &removed)).await? {
-                table.checkpoint_next().await;
                 return Ok(());
             }
             backoff.wait(log.conflict("kept committing to")).await?;
@@ -123,13 +122,25 @@ impl Transaction {
     }
 
     pub(super) fn entry(&self, table: Option<&Table>, removed: &[LiveFile]) -> Bytes {
-        let now = Utc::now().timestamp_millis();
         let overwrites = matches!(self.removal, Removal::Everything | Removal::Partitions);
-        let mode = ("mode".into(), if overwrites { "Overwrite" } else { "Append" }.into());
+        let mode = ("mode", if overwrites { "Overwrite" } else { "Append" }.into());
+        self.entry_with(table, removed, (self.operation == "WRITE").then_some(mode), self.load.as_slice())
+    }
+
+    pub(super) fn entry_with(
+        &self,
+        table: Option<&Table>,
+        removed: &[LiveFile],
+        parameter: Option<(&str, String)>,
+        loads: &[LoadMark],
+    ) -> Bytes {
+        let now = Utc::now().timestamp_millis();
         let information = CommitInfo {
             timestamp: Some(now),
             operation: Some(self.operation.into()),
-            operation_parameters: Some((self.operation == "WRITE").then_some(mode).into_iter().collect()),
+            operation_parameters: Some(
+                parameter.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            ),
             read_version: table.map(Table::version),
             isolation_level: Some(IsolationLevel::Serializable),
             is_blind_append: Some(matches!(self.removal, Removal::Nothing) && !self.reads_rows),
@@ -144,7 +155,7 @@ impl Transaction {
         };
         let actions = std::iter::once(json!(Action::CommitInfo(information)))
             .chain(self.metadata.iter().flat_map(|metadata| metadata.actions(table.map(|table| &table.metadata))))
-            .chain(self.load.iter().map(|mark| json!(Action::Txn(load(mark)))))
+            .chain(loads.iter().map(|mark| json!(Action::Txn(load(mark)))))
             .chain(removed.iter().map(|file| file.removal(data_change)))
             .chain(self.added.iter().map(|file| file.addition(data_change)));
         actions.map(|action| action.to_string() + "\n").collect::<String>().into()
@@ -153,7 +164,15 @@ impl Transaction {
 
 impl Table {
     /// Whether `entry` became the next version.
-    async fn put_next(&self, entry: Bytes) -> Result<bool> {
+    pub(super) async fn put_next(&self, entry: Bytes) -> Result<bool> {
+        let has_landed = self.take_next_name(entry).await?;
+        if has_landed {
+            self.checkpoint_next().await;
+        }
+        Ok(has_landed)
+    }
+
+    async fn take_next_name(&self, entry: Bytes) -> Result<bool> {
         let (log, next) = (&self.log, self.version() + 1);
         // The name is also free in a log that has since been dropped, or cut off above it.
         if log.head(self.version()).await? != self.entry || !log.put(next, entry.clone()).await? {

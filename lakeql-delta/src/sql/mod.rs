@@ -1,6 +1,7 @@
 //! SQL from users: queries, and the statements that change tables.
 
 mod change;
+mod cursor;
 mod define;
 mod depth;
 mod insert;
@@ -12,6 +13,7 @@ use std::ops::ControlFlow;
 use deltalake::datafusion::sql::sqlparser::ast::{ObjectName, ObjectType, Statement, visit_statements};
 use lakeql_core::{Error, Ident, Records, Result, SqlOutput, TableId, TableName};
 
+pub(crate) use self::cursor::filtered;
 pub(crate) use self::depth::any;
 use self::script::Script;
 use crate::log::Backoff;

@@ -2,10 +2,12 @@
 
 use async_trait::async_trait;
 use lakeql_core::adapter::{
-    AddsColumns, Alteration, Commit, Effect, ExternalTable, KeyCheck, LoadIds, Merges, Rows, StorageKey, Writes,
+    AddsColumns, Alteration, Commit, Effect, ExternalTable, KeyCheck, LoadIds, Merges, Restores, Rows, StorageKey,
+    Writes,
 };
 use lakeql_core::{
-    Chore, Column, Error, LoadId, Maintenance, Result, SchemaId, TableId, TableInfo, TableKind, TableManager,
+    AsOf, Chore, Column, Error, LoadId, Maintenance, Restored, Result, SchemaId, TableId, TableInfo, TableKind,
+    TableManager,
 };
 
 use super::{keys, staging};
@@ -84,6 +86,13 @@ impl LoadIds for DeltaLake {
             Some(table) => table.recorded_load(id).await,
             None => Ok(None),
         }
+    }
+}
+
+#[async_trait]
+impl Restores for DeltaLake {
+    async fn restore(&self, table: &TableId, as_of: AsOf) -> Result<Restored> {
+        self.log(table)?.restore(as_of).await
     }
 }
 

@@ -75,6 +75,9 @@ async fn rows_under_a_deletion_vector_stay_deleted() {
         let receipt = lake.lake.write("t", rows, LoadStrategy::upsert(["n"])).await.unwrap();
         assert_eq!((receipt.inserted, receipt.updated), (Some(1), Some(2)));
         assert_eq!(lake.rows("SELECT count(*), sum(n) FROM t").await, ["25|381"]);
+        lake.lake.restore("t", lakeql_core::AsOf::Version(2)).await.unwrap();
+        assert_eq!(lake.rows("SELECT count(*), sum(n) FROM t").await, ["24|363"]);
+        assert_eq!(lake.lake.history("t").await.unwrap().pop().unwrap().rows, Some(24));
     }
 }
 

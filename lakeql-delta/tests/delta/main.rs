@@ -9,6 +9,7 @@ mod foreign;
 mod late;
 mod log;
 mod races;
+mod restore;
 mod sql;
 mod stored;
 mod upkeep;

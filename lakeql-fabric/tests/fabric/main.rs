@@ -1,6 +1,7 @@
 //! The adapter over real sockets, against servers on loopback. Only `live` can reach Fabric itself.
 
 mod catalog;
+mod cursor;
 mod live;
 mod login;
 mod logs;

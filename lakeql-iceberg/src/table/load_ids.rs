@@ -1,6 +1,6 @@
 //! Load ids as table properties, which outlive the snapshots that brought them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,8 +17,9 @@ use crate::catalog::if_readable;
 
 /// The fingerprint that the table has for a load id.
 pub(crate) fn recorded(table: &TableMetadata, id: &LoadId) -> Option<i64> {
-    let value = table.properties().get(&LoadMark::property(id))?;
-    LoadMark::fingerprint_in(value).filter(|_| !undoing(table)(value))
+    let (own, is_undone) = (LoadMark::property(id), undoing(table));
+    let mut values = table.properties().iter().filter(|(name, _)| name.starts_with(&own)).map(|(_, value)| value);
+    LoadMark::fingerprint_in(values.find(|value| !is_undone(value))?)
 }
 
 /// The current snapshot, and those before it as far as they have not expired.
@@ -32,29 +33,48 @@ pub(crate) fn ancestors(table: &TableMetadata) -> impl Iterator<Item = &Snapshot
 fn undoing(table: &TableMetadata) -> impl Fn(&str) -> bool {
     let ids = HashSet::<_>::from_iter(ancestors(table).map(|snapshot| snapshot.snapshot_id()));
     let oldest = ancestors(table).last().map_or(i64::MAX, |snapshot| snapshot.timestamp_ms());
-    move |value| {
-        let anchor = LoadMark::anchor_in(value).and_then(|anchor| anchor.split_once('.'));
-        let anchor = anchor.and_then(|(id, time)| id.parse::<i64>().ok().zip(time.parse::<i64>().ok()));
-        anchor.is_some_and(|(id, time)| !ids.contains(&id) && oldest < time)
-    }
+    move |value| anchor(value).is_some_and(|(id, time)| !ids.contains(&id) && oldest < time)
 }
 
-/// The updates that record the load of a snapshot, and forget the oldest and those that were undone.
+/// The id and the time of the snapshot in a property's value.
+fn anchor(value: &str) -> Option<(i64, i64)> {
+    let (id, time) = LoadMark::anchor_in(value)?.split_once('.')?;
+    id.parse().ok().zip(time.parse().ok())
+}
+
+/// The updates that record the load of a snapshot, and forget the oldest.
+///
+/// A load that was undone is kept while a restore can bring its snapshot back. It gets the last of all times, so that it
+/// counts only while that snapshot is an ancestor, whatever expires.
 pub(crate) fn record(table: &TableMetadata, mark: &LoadMark, snapshot: Option<&Snapshot>) -> Vec<TableUpdate> {
-    let order = |value: &str| value.split(' ').nth(1).and_then(|order| order.parse::<i64>().ok()).unwrap_or_default();
-    let (own, is_undone) = (LoadMark::property(&mark.id), undoing(table));
-    let loads =
-        table.properties().iter().filter(|(name, _)| name.starts_with(LoadMark::PROPERTY_PREFIX) && **name != own);
-    let (undone, mut loads): (Vec<_>, Vec<_>) = loads.partition(|(_, value)| is_undone(value));
-    loads.sort_by_cached_key(|(_, value)| order(value));
-    let next = loads.last().map_or(0, |(_, value)| order(value).saturating_add(1)).max(Utc::now().timestamp());
-    let anchor = snapshot.map(|it| format!(" {}.{}", it.snapshot_id(), it.timestamp_ms())).unwrap_or_default();
-    let names = loads.iter().map(|(name, _)| *name).chain([&own]);
-    let hashes = Vec::from_iter(names.map(|name| &name[LoadMark::PROPERTY_PREFIX.len()..]));
-    let forgotten = forgotten_loads(hashes.into_iter()).into_iter().map(|at| &loads[at]).chain(&undone);
-    let removals = Vec::from_iter(forgotten.map(|(name, _)| (*name).clone()));
+    let (own, is_undone, old) = (LoadMark::property(&mark.id), undoing(table), table.properties());
+    let is_load = |(name, _): &(&String, &String)| name.starts_with(LoadMark::PROPERTY_PREFIX);
+    let kept = |(name, value): (&String, &String)| {
+        let Some((id, time)) = anchor(value) else { return (*name != own).then(|| (name.clone(), value.clone())) };
+        let new_time = match (table.snapshot_by_id(id), is_undone(value)) {
+            (None, true) => return None,
+            (Some(_), true) => i64::MAX,
+            (snapshot, false) => snapshot.map_or(time, |snapshot| snapshot.timestamp_ms()),
+        };
+        let name = if *name == own { format!("{own}.{id}") } else { name.clone() };
+        Some((name, value.replacen(&format!(" {id}.{time}"), &format!(" {id}.{new_time}"), 1)))
+    };
+    let mut loads = Vec::from_iter(old.iter().filter(is_load).filter_map(kept));
+    loads.sort_by_cached_key(|(_, value)| LoadMark::order_in(value));
+    let next = loads.last().map_or(0, |(_, value)| LoadMark::order_in(value).saturating_add(1));
+    let commit = snapshot.map(|it| format!(" {}.{} {}", it.snapshot_id(), it.timestamp_ms(), mark.id.escaped()));
+    loads.push((
+        own,
+        format!("{} {}{}", mark.fingerprint, next.max(Utc::now().timestamp()), commit.unwrap_or_default()),
+    ));
+    for at in forgotten_loads(loads.iter().map(|(name, _)| &name[LoadMark::PROPERTY_PREFIX.len()..])) {
+        loads.remove(at);
+    }
+    let mut updates = HashMap::from_iter(loads);
+    let forgotten = old.iter().filter(is_load).filter(|(name, _)| !updates.contains_key(*name));
+    let removals = Vec::from_iter(forgotten.map(|(name, _)| name.clone()));
+    updates.retain(|name, value| old.get(name) != Some(value));
     let forget = (!removals.is_empty()).then_some(TableUpdate::RemoveProperties { removals });
-    let updates = [(own, format!("{} {next}{anchor}", mark.fingerprint))].into();
     forget.into_iter().chain([TableUpdate::SetProperties { updates }]).collect()
 }
 
@@ -76,6 +96,13 @@ impl LoadIds for InProperties {
 
     fn are_in_commits(&self) -> bool {
         false
+    }
+
+    async fn pin(&self, table: &TableId, anchors: Vec<String>) -> Result<Vec<String>> {
+        match &self.engine {
+            Some(engine) => engine.pin(table, anchors).await,
+            None => Ok(anchors),
+        }
     }
 
     async fn record(&self, id: &TableId, mark: &LoadMark) -> Result<bool> {

@@ -3,6 +3,7 @@
 mod carrier;
 mod classify;
 pub(crate) mod commit;
+pub(crate) mod cursor;
 pub(crate) mod ddl;
 mod exact;
 pub(crate) mod losses;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use lakeql_core::adapter::LITERAL;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Token<'a> {
     /// A keyword, a bare name or digits.
@@ -48,6 +50,16 @@ impl<'a> Tokens<'a> {
             rest = rest.trim_start();
         }
         Some(Self { text, tokens, at: 0 })
+    }
+
+    /// Each word, mark and literal, with its offset.
+    pub fn outline(&self) -> Vec<(usize, &'a str)> {
+        let spelled = |(token, range): &(Token<'a>, Range<usize>)| match token {
+            Token::Word(word) if !word.starts_with(|first: char| first.is_ascii_digit()) => (range.start, *word),
+            Token::Symbol(_) => (range.start, &self.text[range.clone()]),
+            _ => (range.start, LITERAL),
+        };
+        self.tokens.iter().map(spelled).collect()
     }
 
     pub fn peek(&self, ahead: usize) -> Option<&Token<'a>> {

@@ -13,5 +13,7 @@ mod tape;
 pub use self::build::BadRow;
 pub use self::layout::Layout;
 pub use self::parse::Malformed;
+pub(crate) use self::serialize::hint;
 pub use self::shape::Shape;
+pub(crate) use self::tape::Declared;
 pub use self::tape::Tape;

@@ -70,7 +70,7 @@ impl Tape {
 /// would have held. Names are not promised to stay, so this is only a hint: without it a value is
 /// text, and a `None` has no type.
 #[inline(always)]
-fn hint(name: &str) -> Declared {
+pub(crate) fn hint(name: &str) -> Declared {
     let name = unborrowed(name);
     let name = name.strip_prefix("core::option::Option<").and_then(|name| name.strip_suffix('>')).unwrap_or(name);
     match name {

@@ -7,7 +7,7 @@ use crate::text::Span;
 
 /// The type that a Rust value is known to have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Declared {
+pub(crate) enum Declared {
     No,
     Boolean,
     Int8,

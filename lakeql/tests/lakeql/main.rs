@@ -2,6 +2,9 @@
 #![cfg(all(feature = "delta", feature = "iceberg", feature = "input"))]
 
 mod connect;
+mod cursor;
 mod drift;
+mod restore;
+mod rows;
 mod second_load;
 mod tables;

@@ -1,7 +1,7 @@
-//! A place for tables, on the embedded lake or on Iceberg.
+//! A place for tables, on the embedded lake or on Trino.
 
 use lakeql::arrow::util::display::{ArrayFormatter, FormatOptions};
-use lakeql::{Files, Lake};
+use lakeql::{Connect, Files, Lake};
 use tempfile::TempDir;
 
 pub struct Tables {
@@ -16,10 +16,26 @@ impl Tables {
     }
 
     pub async fn iceberg() -> Self {
-        let variable = |name| std::env::var(name).expect("this test needs scripts/servers");
-        let url = format!("{}/iceberg_rest/second_{:08x}", variable("LAKEQL_TEST_TRINO"), fastrand::u32(..));
-        let lake = lakeql::connect(url).iceberg_catalog(variable("LAKEQL_TEST_ICEBERG")).await.unwrap();
-        Self { lake, folder: TempDir::new().unwrap() }
+        Self::of(on_trino("iceberg_rest").iceberg_catalog(variable("LAKEQL_TEST_ICEBERG"))).await
+    }
+
+    /// Written by INSERT.
+    pub async fn trino(catalog: &str) -> Self {
+        Self::of(on_trino(catalog)).await
+    }
+
+    pub async fn hive_files() -> Self {
+        Self::of(on_trino("hive").storage(variable("LAKEQL_TEST_STORAGE"))).await
+    }
+
+    async fn of(source: Connect) -> Self {
+        Self { lake: source.await.unwrap(), folder: TempDir::new().unwrap() }
+    }
+
+    /// The sorted ids in the table `t`.
+    pub async fn ids(&self) -> Vec<i64> {
+        let rows = self.lake.query("SELECT id FROM t ORDER BY id").await.unwrap().into_rows::<(i64,)>().await;
+        rows.unwrap().into_iter().map(|(id,)| id).collect()
     }
 
     /// Saves each text as a file of this ending.
@@ -45,4 +61,13 @@ impl Tables {
         };
         Some(columns.iter().map(show).collect())
     }
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).expect("this test needs scripts/servers")
+}
+
+/// A new schema.
+fn on_trino(catalog: &str) -> Connect {
+    lakeql::connect(format!("{}/{catalog}/second_{:08x}", variable("LAKEQL_TEST_TRINO"), fastrand::u32(..)))
 }

@@ -5,6 +5,7 @@ mod file_set;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::fmt;
 use std::pin::Pin;

@@ -1,6 +1,7 @@
 //! Commits that the engine makes from rows that it can read.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
 
@@ -119,15 +120,36 @@ impl Load for InsertFrom {
         };
         // Only the commit's own reply shows whose files it was that landed.
         let twins = guard.was_acknowledged && fate.is_loaded() && job.options.load_id.is_some();
-        if own || twins {
-            let is_twin = |run: &Run| target.is_twin(run) && !target.is_abandoned(run);
-            self.staging.discard(job, &|run| if own { run == target.run } else { is_twin(&run) }).await?;
+        if own {
+            self.staging.discard(job, &|run| run == target.run).await?;
+        } else if twins {
+            self.discard_twins().await?;
         }
         guard.recovery.finish(fate).await
     }
 }
 
 impl InsertFrom {
+    /// Deletes the files of the load's other runs, unless one of those landed and was undone: a restore may need them.
+    async fn discard_twins(&self) -> Result<()> {
+        let (job, target, is_seen) = (&self.job, &self.job.target, AtomicBool::new(false));
+        let is_twin = |run: Run| target.is_twin(&run) && !target.is_abandoned(&run);
+        let only_look = |run| {
+            is_seen.fetch_or(is_twin(run), Relaxed);
+            false
+        };
+        self.staging.discard(job, &only_look).await?;
+        if !is_seen.into_inner() {
+            return Ok(());
+        }
+        let history = target.source.history(&target.id).await;
+        let versions = history.or_else(|error| if is_refusal(&error) { Ok(Vec::new()) } else { Err(error) })?;
+        match versions.iter().filter(|version| version.load_id == job.options.load_id).count() {
+            0 | 1 => self.staging.discard(job, &is_twin).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Completes what [`Recovery::look`] found with what this load promises.
     pub fn terms(task: &Task, found: Terms) -> Terms {
         let (writer, is_full_load) = (&task.target.writer, task.load == LoadStrategy::FullLoad);
