@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use lakeql_core::{Column, Error, Ident, Records, Result};
 
 use crate::added::FILE;
@@ -19,7 +20,8 @@ pub(crate) struct Part {
     pub records: Records,
 }
 
-pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
+/// `at_once` is how many parts may be started before the first of them has ended.
+pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader, at_once: usize) -> Result<Records> {
     let forced = &reader.options.types;
     let schema = parts.first().map_or_else(|| Arc::new(Schema::empty()), |part| part.records.schema().clone());
     let is_as_forced = |column: &Column| {
@@ -29,7 +31,7 @@ pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
     if parts.iter().all(|part| part.records.schema().fields() == schema.fields()) && forced.iter().all(is_as_forced) {
         return Ok(match parts.len() {
             1 => parts.remove(0).records,
-            _ => Records::from_stream(schema, stream::iter(parts).flat_map(|part| part.records)),
+            _ => Records::from_stream(schema, chain(parts.into_iter().map(|part| part.records).collect(), at_once)),
         });
     }
     if reader.expected.presence {
@@ -46,7 +48,20 @@ pub(crate) fn join(mut parts: Vec<Part>, reader: &Reader) -> Result<Records> {
             cast.map_err(move |error| if error.message().starts_with("column") { error.context(&name) } else { error }),
         );
     }
-    Ok(Records::from_stream(Column::to_arrow_schema(&columns), stream::iter(streams).flatten()))
+    Ok(Records::from_stream(Column::to_arrow_schema(&columns), chain(streams, at_once)))
+}
+
+fn chain<S: Stream<Item: Send> + Send + Unpin + 'static>(
+    streams: Vec<S>,
+    at_once: usize,
+) -> BoxStream<'static, S::Item> {
+    let started = stream::iter(streams).map(StreamExt::into_future).buffered(at_once);
+    started
+        .flat_map(|(first, rest)| {
+            let rest = first.is_some().then_some(rest);
+            stream::iter(first).chain(stream::iter(rest).flatten())
+        })
+        .boxed()
 }
 
 /// Flags the columns that only some parts have. A part that lacks one lacks its flag too, which is then NULL.

@@ -19,6 +19,10 @@ use crate::text::csv::CsvFiles;
 use crate::text::json::JsonFiles;
 use crate::{Files, Format, ReadProgress, ipc, parquet, text};
 
+/// Starting a Parquet file up to this size takes about as long as decoding it, so several are under way.
+const SMALL_FILE_BYTES: u64 = 2 << 20;
+const SMALL_FILES_AT_ONCE: usize = 4;
+
 /// What [`Files`] holds. Its guesses and subsets are clones.
 #[derive(Clone, Default)]
 pub(crate) struct Input {
@@ -99,7 +103,9 @@ impl Input {
         let parts = parts(sources, &reader, self.types).await?;
         reader.progress.start_pass(total);
 
-        let mut records = reader.added.apply(align::join(reader.options.shaping.apply(parts)?, &reader)?)?;
+        let is_small = |source: &Arc<Source>| source.format == Format::Parquet && source.size() <= SMALL_FILE_BYTES;
+        let at_once = if sources.iter().all(is_small) { SMALL_FILES_AT_ONCE } else { 1 };
+        let mut records = reader.added.apply(align::join(reader.options.shaping.apply(parts)?, &reader, at_once)?)?;
         if self.options.new_files && records.schema().fields().is_empty() {
             // Tonight's only file may be empty, and must not seem to lack the table's keys.
             records = records.cast(&expected.columns)?;

@@ -53,7 +53,7 @@ pub(crate) fn in_archive(entry: &Path, of_archive: &PartitionValues) -> Partitio
 }
 
 /// The columns that some files get from their paths: those of partitions, and that of the path itself.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Partitions(Vec<(Ident, Reading)>, Option<FieldRef>);
 
 impl Partitions {

@@ -106,6 +106,10 @@ impl TextFiles for JsonFiles {
         }
     }
 
+    fn is_blank(seen: &Seen) -> bool {
+        seen.objects == 0
+    }
+
     fn decide(&self, seen: &Seen) -> Result<Layout> {
         self.layout(&seen.shape()?)
     }

@@ -51,6 +51,8 @@ pub(crate) trait TextFiles: Sized + Send + Sync + 'static {
 
     fn observe(&self, chunk: Chunk) -> Result<Self::Seen>;
     fn merge(seen: &mut Self::Seen, later: Self::Seen) -> Result<()>;
+    /// Whether it has shown neither a column nor a row.
+    fn is_blank(seen: &Self::Seen) -> bool;
     fn decide(&self, seen: &Self::Seen) -> Result<Self::Plan>;
 
     fn columns(&self, plan: &Self::Plan) -> Vec<Column>;
@@ -124,6 +126,9 @@ pub(crate) async fn open<T: TextFiles>(
         .filter_map(|reading| reading.note.clone())
         .for_each(|note| input.reader.progress.note(note));
 
+    // With only its folder's columns, an empty new file would seem to lack all the others.
+    let is_blank = input.reader.options.new_files && !guessing && T::is_blank(&seen);
+    let partitions = if is_blank { &Partitions::default() } else { partitions };
     let columns = input.files.columns(&plan);
     let (own, shared) = (Column::to_arrow_schema(&columns), partitions.within(&columns));
     let (added, schema) = partitions.beside(&own);

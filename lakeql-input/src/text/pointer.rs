@@ -98,7 +98,9 @@ impl<R> RowsAt<R> {
                 _ => return Err(io::Error::other("its brackets do not match")),
             },
             _ if is_at_rows => return Err(self.fault("is not an array")),
-            _ if self.open.is_empty() => return Err(io::Error::other("it has text outside any object or array")),
+            _ if self.open.is_empty() => {
+                return Err(io::Error::other("it has text that is not JSON, such as a comment"));
+            }
             b'"' => self.string = vec![byte],
             b':' => self.is_on_path = self.leads_on(|| serde_json::from_slice(&self.string).ok()),
             b',' if let Some(container) = self.open.last_mut() => {

@@ -84,6 +84,10 @@ fn files_with_no_rows_load_as_nothing() {
         assert_eq!(only(&*set, empty, columns).unwrap(), columns);
     }
     assert_eq!(only(&*set, &[0, 1, 2, 3, 4], "").unwrap(), format!("{columns}\n1|a|1"));
+
+    folder.write("pages/n=1/a.json", r#"{"data":[]}"#);
+    let set = set_of(Files::new([folder.path("pages")]).json_path("/data").exclude("ssn").file_column("v"));
+    assert_eq!(only(&*set, &[0], columns).unwrap(), columns);
 }
 
 #[test]

@@ -28,6 +28,22 @@ fn the_columns_of_several_files_line_up_by_name() {
 }
 
 #[test]
+fn many_files_keep_their_order_and_a_late_row_of_any_widens_its_column() {
+    let (folder, start) = (Folder::new(), "1,a padding that makes the rows long\n".repeat(5000));
+    for at in 0..120 {
+        folder.write(&format!("typed/{at}.parquet"), parquet_of(&format!(r#"{{"v":{at}}}"#)));
+        folder.write(
+            &format!("text/{at}.csv"),
+            format!("v,t\n{}", if at == 70 { format!("{start}1.5,") } else { "1,a".into() }),
+        );
+    }
+    let typed = read(Files::new([folder.path("typed")]), &[]).unwrap();
+    assert_eq!(rows(&typed), Vec::from_iter((0..120).map(|at| at.to_string())));
+    let (text, guess_held) = read_both_ways(Files::new([folder.path("text")]), &[]);
+    assert_eq!((&*types(&text.unwrap()), guess_held), ("v double; t varchar", false));
+}
+
+#[test]
 fn types_that_disagree_name_both_files() {
     let folder = Folder::new();
     let paths =

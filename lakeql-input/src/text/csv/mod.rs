@@ -146,6 +146,10 @@ impl TextFiles for CsvFiles {
         Ok(())
     }
 
+    fn is_blank(seen: &Self::Seen) -> bool {
+        seen.is_empty()
+    }
+
     fn decide(&self, seen: &Self::Seen) -> Result<Self::Plan> {
         let mut habits = Habits::default();
         seen.iter().for_each(|evidence| habits.add(evidence));
