@@ -95,7 +95,8 @@ impl<'a> Archive<'a> {
         let unpack = |path: PathBuf| {
             let entry = by_path[&path];
             let bytes = self.zip.by_index(entry.index).map_err(|error| refused(source, &path, error))?;
-            let copy = spool.append_all(bytes, |error| source.failed(format!("{}: {error}", entry.name)))?;
+            let copy =
+                spool.append_all(&source.name, bytes, |error| source.failed(format!("{}: {error}", entry.name)))?;
             let partitions = partitions::in_archive(entry.name.as_ref(), &source.partitions);
             let (name, identity) = (shown(&path), format!("{}/{}", source.identity, entry.name));
             let (format, content) = (source.format, Content::Copy(copy));

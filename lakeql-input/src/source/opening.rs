@@ -37,7 +37,7 @@ pub(crate) async fn open(files: Vec<Listed>, reader: &Arc<Reader>) -> Result<Vec
             let content = match &file.origin {
                 Origin::File(stamp) => Content::File(*stamp),
                 Origin::Object(object) if is_kept => {
-                    let copy = spool.reserve(object.size())?;
+                    let copy = spool.reserve(&file.identity, object.size())?;
                     Content::Copy(object.fetch(0..object.size(), copy, Copy::write).await?.cursor())
                 }
                 Origin::Object(object) => Content::Object(object.clone()),
@@ -62,11 +62,11 @@ pub(crate) async fn open(files: Vec<Listed>, reader: &Arc<Reader>) -> Result<Vec
 fn copy_stream(path: &Path) -> Result<Cursor> {
     let (spool, failed) = (Spool::default(), |error| unreadable(path, error));
     if path != "-" {
-        return spool.append_all(File::open(path).map_err(failed)?, failed);
+        return spool.append_all(&shown(path), File::open(path).map_err(failed)?, failed);
     }
     let metadata = || fs::metadata("/dev/stdin");
     let redirected = metadata().ok().filter(fs::Metadata::is_file).map(|file| Stamp::of(&file));
-    let copy = spool.append_all(io::stdin().lock(), failed)?;
+    let copy = spool.append_all(&shown(path), io::stdin().lock(), failed)?;
     redirected.map_or(Ok(()), |stamp| stamp.check(metadata())).map(|()| copy).map_err(failed)
 }
 
@@ -95,7 +95,7 @@ impl Opener {
         let _turn = (!is_in_archive && (needs_copy || is_zip(&start))).then(|| self.unpacking.lock());
         if needs_copy || (source.packing.is_some() && is_zip(&start)) {
             let bytes = source.unpack(source.cursor()?.expecting_first(source.size()))?;
-            let copy = self.spool.append_all(bytes, |error| source.failed(error))?;
+            let copy = self.spool.append_all(&source.name, bytes, |error| source.failed(error))?;
             (source.content, source.packing) = (Content::Copy(copy), None);
         }
         if !is_zip(&start) {
@@ -109,7 +109,7 @@ impl Opener {
         }
         let mut archive = Archive::open(&source)?;
         if archive.is_workbook()? {
-            let copy = self.spool.append(|copy| workbook::write_sheet(&source, &self.reader, copy))?;
+            let copy = self.spool.append(&source.name, |copy| workbook::write_sheet(&source, &self.reader, copy))?;
             return Ok(vec![Source { format: Format::Excel, content: Content::Copy(copy), ..source }]);
         }
         if is_in_archive {

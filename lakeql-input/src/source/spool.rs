@@ -19,30 +19,32 @@ pub(super) struct Copy {
     file: Arc<File>,
     start: u64,
     end: u64,
+    /// That of what is copied, for messages.
+    name: String,
 }
 
 impl Spool {
     /// Room for a copy of a known size, so that many can be written at once.
-    pub fn reserve(&self, size: u64) -> Result<Copy> {
+    pub fn reserve(&self, name: &str, size: u64) -> Result<Copy> {
         let mut last = self.lock();
-        let copy = Copy::after(last.as_ref())?;
+        let copy = Copy::after(last.as_ref(), name)?;
         *last = Some(Copy { end: copy.start + size, ..copy.clone() });
         Ok(copy)
     }
 
     /// Adds what `write` writes. Other copies wait.
-    pub fn append(&self, write: impl FnOnce(&mut Copy) -> Result<()>) -> Result<Cursor> {
+    pub fn append(&self, name: &str, write: impl FnOnce(&mut Copy) -> Result<()>) -> Result<Cursor> {
         let mut last = self.lock();
-        let mut copy = Copy::after(last.as_ref())?;
+        let mut copy = Copy::after(last.as_ref(), name)?;
         write(&mut copy)?;
         Ok(last.insert(copy).cursor())
     }
 
     /// Adds all of `bytes`, whose errors `failed` words.
-    pub fn append_all(&self, bytes: impl Read, failed: impl Fn(io::Error) -> Error) -> Result<Cursor> {
+    pub fn append_all(&self, name: &str, bytes: impl Read, failed: impl Fn(io::Error) -> Error) -> Result<Cursor> {
         let mut bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
         // Not `io::copy`, whose error does not say which side failed.
-        self.append(|copy| {
+        self.append(name, |copy| {
             loop {
                 let length = match bytes.fill_buf() {
                     Ok([]) => return Ok(()),
@@ -61,11 +63,12 @@ impl Spool {
 }
 
 impl Copy {
-    fn after(last: Option<&Self>) -> Result<Self> {
-        Ok(match last {
-            Some(last) => Self { start: last.end, ..last.clone() },
-            None => Self { file: Arc::new(tempfile::tempfile().map_err(no_room)?), start: 0, end: 0 },
-        })
+    fn after(last: Option<&Self>, name: &str) -> Result<Self> {
+        let (file, start) = match last {
+            Some(last) => (last.file.clone(), last.end),
+            None => (Arc::new(tempfile::tempfile().map_err(|error| no_room(name, error))?), 0),
+        };
+        Ok(Self { file, start, end: start, name: name.into() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -75,7 +78,7 @@ impl Copy {
         let written = std::os::windows::fs::FileExt::seek_write(&*self.file, bytes, self.end)
             .and_then(|count| if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) });
         self.end += bytes.len() as u64;
-        written.map_err(no_room)
+        written.map_err(|error| no_room(&self.name, error))
     }
 
     pub fn size(&self) -> u64 {
@@ -87,9 +90,9 @@ impl Copy {
     }
 }
 
-fn no_room(error: io::Error) -> Error {
+fn no_room(name: &str, error: io::Error) -> Error {
     let folder = shown(&std::env::temp_dir());
-    Error::input(format!("cannot copy the input to the temporary folder {folder}: {error}"))
+    Error::input(format!("cannot copy {name} to the temporary folder {folder}: {error}"))
         .advise("Set TMPDIR to a writable folder with room for it")
         .with_source(error)
 }
