@@ -119,6 +119,12 @@ impl Run {
         Duration::from_millis(millis(now).saturating_sub(started))
     }
 
+    /// Whether both load batches of new files, and this one's comes first.
+    pub(crate) fn is_earlier_batch(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|run| run.0[TIME_DIGITS..][..LOAD_DIGITS].strip_prefix(FILE_BATCH_HASH));
+        own.zip(other).is_some_and(|(own, other)| own < other)
+    }
+
     /// Whether both runs have one load id.
     pub fn is_same_load(&self, other: &Self) -> bool {
         let load = TIME_DIGITS..TIME_DIGITS + LOAD_DIGITS;

@@ -16,8 +16,9 @@ impl Recovery {
         if target.cancel.is_cancelled() {
             return Ok(());
         }
-        // Once a load is in, no other run of it can commit.
-        let is_dead = |run: &Run| (fate.is_loaded() && target.is_twin(run)) || target.is_abandoned(run);
+        // Once a load is in, no other run of it can commit, nor one of a batch of files before it.
+        let is_overtaken = |run: &Run| target.is_twin(run) || run.is_earlier_batch(&target.run);
+        let is_dead = |run: &Run| (fate.is_loaded() && is_overtaken(run)) || target.is_abandoned(run);
         self.clear(left, &is_dead, Maintenance::default()).await
     }
 
