@@ -1,5 +1,7 @@
 //! One change to a table's rows, and what it did.
 
+use tokio_util::sync::CancellationToken;
+
 use super::{Alteration, Rows};
 use crate::model::scratch::load_hash;
 use crate::{Ident, LoadId, PartitionField, TableDefinition, TableInfo};
@@ -33,6 +35,9 @@ pub struct Commit {
     pub base: Option<i64>,
     /// Where the catalog [syncs](super::Capabilities::syncs): what more a merge does that updates and inserts.
     pub sync: Option<KeySync>,
+    /// Cancelled when the write is to stop. An adapter with no [tickets](super::Tickets) may heed it for as long as
+    /// it can still fail with nothing changed.
+    pub cancel: CancellationToken,
 }
 
 /// The rules of a merge that follows a source's changes. It also honours [`Rows::deletion`], which with a version
@@ -63,6 +68,7 @@ impl Commit {
             alteration: Alteration::default(),
             base: None,
             sync: None,
+            cancel: CancellationToken::new(),
         }
     }
 }

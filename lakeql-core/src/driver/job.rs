@@ -118,7 +118,8 @@ impl Job {
 
     pub(crate) fn commit(&self, table: TableInfo, rows: &Rows, change: Change) -> Commit {
         let base = self.rewrite.as_ref().and_then(|rewrite| rewrite.base);
-        Commit { auto_increment: self.auto_increment().cloned(), base, ..Commit::new(table, rows.clone(), change) }
+        let (auto_increment, cancel) = (self.auto_increment().cloned(), self.target.cancel.clone());
+        Commit { auto_increment, base, cancel, ..Commit::new(table, rows.clone(), change) }
     }
 
     /// Warns if a full load leaves columns that the table keeps without any value.
@@ -194,8 +195,7 @@ impl Job {
 
     /// Whether the commit compares or keeps the table's values of a column.
     pub(crate) fn reads(&self, name: &Ident) -> bool {
-        self.options.syncs(&self.load)
-            || self.keys().contains(name)
+        self.keys().contains(name)
             || self.version().as_ref() == Some(name)
             || self.shape.presence.iter().any(|(it, _)| it == name)
     }

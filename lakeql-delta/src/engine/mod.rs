@@ -4,7 +4,6 @@ mod arithmetic;
 mod comparisons;
 mod conform;
 mod exact;
-mod hash;
 mod memory;
 mod multisets;
 mod opaque;
@@ -20,7 +19,6 @@ mod sums;
 use lakeql_core::Ident;
 
 pub(crate) use self::conform::{assign, conform};
-pub(crate) use self::hash::ROW_HASH;
 pub(crate) use self::session::{FILE_COLUMN, SOURCE, Session};
 pub(crate) use self::spool::Spool;
 

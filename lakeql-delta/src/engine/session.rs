@@ -1,5 +1,6 @@
 //! The DataFusion state of one statement.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use deltalake::datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use deltalake::datafusion::datasource::provider_as_source;
 use deltalake::datafusion::error::DataFusionError;
 use deltalake::datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use deltalake::datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
+use deltalake::datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use deltalake::datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use deltalake::datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use deltalake::datafusion::prelude::{SQLOptions, SessionConfig};
@@ -28,7 +29,6 @@ use lakeql_storage::Storage;
 use super::Spool;
 use super::arithmetic::{type_literals, written_decimals};
 use super::exact::make_exact;
-use super::hash::RowHash;
 use super::memory::SpillingPool;
 use super::opaque::hide_floats;
 use super::rows::expand_rows;
@@ -100,6 +100,16 @@ impl Session {
         hide_floats(Arc::new(scan)).map_err(|error| self.failed(error))
     }
 
+    /// By the URL of each file that has a deletion vector, whether each of its first rows is still there.
+    pub async fn deletion_vectors(&self, table: &Table) -> Result<HashMap<String, Vec<bool>>> {
+        self.runtime.register_object_store(&table.log.root, table.log.store.clone());
+        let read = async {
+            let scan = DeltaScanNext::new(table.snapshot.clone(), DeltaScanConfig::new_from_session(&self.state))?;
+            scan.deletion_vectors(&self.state).await
+        };
+        Ok(read.await.map_err(|error| self.failed(error))?.into_iter().map(|it| (it.filepath, it.keep_mask)).collect())
+    }
+
     pub async fn read(&self, table: &Table, files: Option<&[LiveFile]>) -> Result<Records> {
         let source = provider_as_source(self.scan(table, files, false)?);
         let plan = LogicalPlanBuilder::scan("t", source, None).and_then(LogicalPlanBuilder::build);
@@ -139,11 +149,6 @@ impl Session {
         self.register(SOURCE, rows.provider().map_err(|error| self.failed(error))?)?;
         self.staged = Some(rows);
         Ok(())
-    }
-
-    /// Gives lakeql's own queries [`ROW_HASH`](super::ROW_HASH).
-    pub fn allow_hashing(&mut self) -> Result<()> {
-        self.state.register_udf(Arc::new(RowHash::default().into())).map(drop).map_err(|error| self.failed(error))
     }
 
     pub fn staged(&self) -> Option<&Spool> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use bytes::Bytes;
 use chrono::Utc;
@@ -12,7 +12,7 @@ use deltalake::kernel::{Action, Add, DeletionVectorDescriptor, Remove};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use lakeql_core::adapter::{DataFile, StorageKey, partition_text};
-use lakeql_core::{Column, ColumnType, Error, Result, StorageOps, TableDefinition};
+use lakeql_core::{Column, ColumnType, Error, Ident, Result, StorageOps, TableDefinition};
 use lakeql_storage::Storage;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -59,10 +59,19 @@ struct Constants {
 
 impl LiveFile {
     pub fn partition(&self, definition: &TableDefinition) -> Result<Partition> {
+        let values = partition_columns(definition).zip(self.partition_values(definition)?);
+        values.map(|(column, (_, value))| spell(column, &value)).collect()
+    }
+
+    /// Each partition column, with its value as one row.
+    pub fn partition_values(&self, definition: &TableDefinition) -> Result<Vec<(Ident, ArrayRef)>> {
         let values = self.file_constant_values.partition_values.as_ref();
         let value = |column: &Column| {
-            let text = values.and_then(|values| values.get(column.name.as_str())?.as_deref());
-            text.filter(|text| !text.is_empty()).map_or(Ok(None), |text| spell(column, &parse(column, text)?))
+            let text =
+                values.and_then(|values| values.get(column.name.as_str())?.as_deref()).filter(|text| !text.is_empty());
+            let value =
+                text.map_or_else(|| Ok(new_null_array(&column.ty.to_arrow(), 1)), |text| parse(column, text))?;
+            Ok((column.name.clone(), value))
         };
         partition_columns(definition).map(value).collect()
     }
@@ -229,7 +238,7 @@ fn spell(column: &Column, value: &ArrayRef) -> Result<Option<String>> {
     partition_text(value, if is_zoned { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" })
 }
 
-/// Reads a staged Parquet file.
+/// Reads a Parquet file of the lake.
 #[derive(Clone)]
 pub(crate) struct FileReader {
     storage: Storage,
@@ -262,7 +271,7 @@ impl FileReader {
     }
 
     pub fn failed(&self, error: &ParquetError) -> Error {
-        let file = format!("the staged file {}", self.storage.url(&self.key));
+        let file = format!("the file {}", self.storage.url(&self.key));
         match std::error::Error::source(error).and_then(|cause| cause.downcast_ref()) {
             Some(object_store::Error::NotFound { .. }) => Error::storage(format!("{file} has vanished")),
             Some(error) => self.storage.failure(format_args!("read {file}"), error),

@@ -1,20 +1,18 @@
-//! Staged rows and their keys: checking them, and merging by them.
+//! Checking the keys of staged rows.
 
-use lakeql_core::adapter::{Commit, Effect, KeyCheck, WhenMatched};
-use lakeql_core::{Error, Ident, Records, Result};
+use arrow::array::{Array, RecordBatch};
+use arrow::util::display::array_value_to_string;
+use lakeql_core::adapter::{KeyCheck, Rows};
+use lakeql_core::{Column, Ident, Result};
 
-use super::incoming::{first_key, incoming, next_number, spelled, staged, updated};
-use super::merge::{Clause, Merge, TARGET};
-use super::sync::Syncing;
-use super::{Target, staging};
+use super::staging;
 use crate::DeltaLake;
-use crate::engine::{SOURCE, Session, Spool, each, quoted};
+use crate::engine::{SOURCE, Session, Spool, each};
 
 pub(super) async fn find_bad_key(lake: &DeltaLake, check: &KeyCheck) -> Result<Option<Vec<Option<String>>>> {
     let KeyCheck { rows, keys, allow_repeats } = check;
-    let columns: Vec<_> =
-        keys.iter().filter_map(|key| rows.columns.iter().find(|it| it.name == *key)).cloned().collect();
-    let keys = spelled(keys, rows)?;
+    let columns = columns(keys, rows);
+    let keys = Vec::from_iter(columns.iter().map(|column| column.name.clone()));
     let mut session = Session::new(&lake.storage);
     session.stage(Spool::of(staging::read(lake, rows, &columns).await?).await?)?;
     let list = each(&keys, ", ", str::to_owned);
@@ -25,71 +23,12 @@ pub(super) async fn find_bad_key(lake: &DeltaLake, check: &KeyCheck) -> Result<O
     first_key(&found)
 }
 
-/// The rows that a commit adds without matching them to the table's, under the names of their columns.
-pub(super) async fn new_rows(target: &Target, commit: &Commit) -> Result<Records> {
-    let rows = &commit.rows;
-    if rows.pick.is_none() && rows.deletion.is_none() && commit.auto_increment.is_none() {
-        return staging::read(&target.lake, rows, &rows.columns).await;
-    }
-    let session = staged(target, rows).await?;
-    let mut values: Vec<_> = rows.columns.iter().map(|column| quoted(&column.name)).collect();
-    if let Some(column) = &commit.auto_increment {
-        values.push(format!("{} AS {}", next_number(&session, target, column).await?, quoted(column)));
-    }
-    let stored = each(rows.deletion.as_slice(), "", |deletion| format!("WHERE NOT {deletion}"));
-    session.select(&format!("SELECT {} FROM {SOURCE} s {stored}", values.join(", ")), &[]).await
+/// The rows' columns of these names.
+pub(super) fn columns(names: &[Ident], rows: &Rows) -> Vec<Column> {
+    names.iter().filter_map(|name| rows.columns.iter().find(|column| column.name == *name)).cloned().collect()
 }
 
-pub(super) async fn merge(
-    target: &Target,
-    commit: &Commit,
-    keys: &[Ident],
-    matched: &WhenMatched,
-    insert: bool,
-) -> Result<Effect> {
-    let table = target.table.as_ref().ok_or_else(|| Error::missing_table(&target.log.id))?;
-    let mut session = staged(target, &commit.rows).await?;
-    let keys = spelled(keys, &commit.rows)?;
-    let on = each(&keys, " AND ", |key| format!("s.{key} = t.{key}"));
-    if let (Some(rules), WhenMatched::Update { version }) = (&commit.sync, matched) {
-        let version = spelled(version.as_slice(), &commit.rows)?.pop();
-        return Syncing { target, table, commit, rules, keys, version }.run(session).await;
-    }
-    let mut merge = Merge::new("t", Some(("s", on.clone())));
-    match matched {
-        WhenMatched::Update { version } => {
-            let version = spelled(version.as_slice(), &commit.rows)?;
-            let newer = each(&version, "", |column| format!("t.{column} IS NULL OR t.{column} < s.{column}"));
-            let values = target.definition.columns.iter().map(|column| updated(&commit.rows, &column.name)).collect();
-            merge.matched.push(Clause { condition: Some(newer).filter(|it| !it.is_empty()), values: Some(values) });
-        }
-        WhenMatched::Delete => merge.matched.push(Clause { condition: None, values: None }),
-        WhenMatched::Keep => {}
-        WhenMatched::Fail => {
-            session.register(TARGET, session.scan(table, None, false)?)?;
-            let list = each(&keys, ", ", |key| format!("s.{key}"));
-            let known =
-                format!("SELECT {list} FROM {SOURCE} s LEFT SEMI JOIN {TARGET} t ON {on} ORDER BY {list} LIMIT 1");
-            if let Some(key) = first_key(&session.fetch(&known, &[]).await?)? {
-                let parts = keys
-                    .iter()
-                    .zip(key)
-                    .map(|(name, value)| format!("{name} = {}", value.unwrap_or_default().escape_debug()));
-                let key = parts.collect::<Vec<_>>().join(", ");
-                return Err(Error::constraint(format!("{} already has a row with the key {key}", target.log.id)));
-            }
-        }
-    }
-    if insert {
-        let mut values = Vec::new();
-        for column in &target.definition.columns {
-            values.push(match &commit.auto_increment {
-                Some(name) if *name == column.name => Some(next_number(&session, target, name).await?),
-                _ => incoming(&commit.rows, &column.name),
-            });
-        }
-        merge.unmatched.push(Clause { condition: None, values: Some(values) });
-    }
-    merge.has_window = commit.auto_increment.is_some();
-    merge.run("MERGE", &mut session, target).await
+pub(super) fn first_key(found: &RecordBatch) -> Result<Option<Vec<Option<String>>>> {
+    let parts = found.columns().iter().map(|part| part.is_valid(0).then(|| array_value_to_string(part, 0)).transpose());
+    Ok((found.num_rows() > 0).then(|| parts.collect()).transpose()?)
 }

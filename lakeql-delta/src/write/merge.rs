@@ -1,4 +1,4 @@
-//! Changing single rows. Keyed writes, MERGE, UPDATE and DELETE all come here.
+//! Changing single rows by conditions in SQL. MERGE, UPDATE and DELETE all come here.
 //!
 //! A first query finds the files that hold a row to be changed. Their other rows, the changed rows and the new
 //! rows are then streamed into new files, and one commit swaps those in.
@@ -33,8 +33,6 @@ pub(crate) struct Merge {
     /// The first clause whose condition holds applies to a row.
     pub matched: Vec<Clause>,
     pub unmatched: Vec<Clause>,
-    /// Rows that are inserted for matched rows, beside whatever happens to those. Each must have a `matched` clause.
-    pub beside: Vec<Clause>,
     /// Whether two source rows may turn out to match one row, which is then an error.
     pub check_matches: bool,
     /// Whether a row's values depend on other rows, through a window function.
@@ -56,7 +54,6 @@ impl Merge {
             source: source.map(|(alias, on)| (quoted(&alias.into()), on)),
             matched: Vec::new(),
             unmatched: Vec::new(),
-            beside: Vec::new(),
             check_matches: false,
             has_window: false,
             parts: Vec::new(),
@@ -142,9 +139,6 @@ impl Merge {
         }
         for (condition, values) in applying(&self.matched) {
             add(values, self.pairs(TOUCHED, &condition), &chunks, updated);
-        }
-        for (condition, values) in applying(&self.beside) {
-            add(values, self.pairs(TOUCHED, &condition), &chunks, inserted);
         }
         for (condition, values) in applying(&self.unmatched) {
             let values: Vec<_> = values.iter().map(|value| value.clone().or(Some("NULL".into()))).collect();

@@ -1,22 +1,23 @@
 //! A write's operations on rows: staging, checking and committing them.
 
 mod file_pages;
-mod incoming;
+mod keyed;
 mod keys;
 mod merge;
 mod staging;
-mod sync;
 mod target;
 mod traits;
+
+use std::collections::HashMap;
 
 use lakeql_core::adapter::{Change, Commit, Effect, Origin};
 use lakeql_core::{Column, Error, Result, TableDefinition};
 
+use self::keyed::Keyed;
 pub(crate) use self::merge::{Clause, Merge};
 pub(crate) use self::staging::Staging;
 pub(crate) use self::target::{Target, Written};
 use crate::DeltaLake;
-use crate::engine::conform;
 use crate::log::{Removal, Table};
 
 async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
@@ -45,7 +46,7 @@ async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
         return Err(target.log.conflict("changed the columns or partitioning of"));
     }
     let removal = match &commit.change {
-        Change::Merge { keys, matched, insert } => return keys::merge(&target, commit, keys, matched, *insert).await,
+        Change::Merge { .. } => return Keyed::open(&target, commit).await?.merge().await,
         Change::Create | Change::Append => Removal::Nothing,
         Change::Replace { .. } => Removal::Everything,
         Change::OverwritePartitions => Removal::Partitions,
@@ -58,13 +59,7 @@ async fn commit(lake: &DeltaLake, commit: &Commit) -> Result<Effect> {
             return Err(Error::unsupported("files are committed as they are, with no row picked or numbered"));
         }
         Origin::Files(files) => Written::staged(files),
-        _ => {
-            let rows = keys::new_rows(&target, commit).await?;
-            let schema = rows.schema().clone();
-            let position = |column: &Column| schema.fields().iter().position(|field| column.name.matches(field.name()));
-            let sources: Vec<_> = target.definition.columns.iter().map(position).collect();
-            target.write(conform(rows, &sources, &target.definition.columns)?).await?
-        }
+        _ => Keyed::open(&target, commit).await?.write_new().await?,
     };
     let rows = Some(written.rows());
     target.commit("WRITE", written, removal).await?;
@@ -77,12 +72,9 @@ fn fits(commit: &Commit, table: &TableDefinition) -> bool {
         Change::Replace { definition: Some(definition) } => definition,
         _ => &commit.table.definition,
     };
-    let has = |column: &Column| {
-        table
-            .column(&column.name)
-            .is_some_and(|own| own.name.as_str() == column.name.as_str() && own.ty.to_arrow() == column.ty.to_arrow())
-    };
+    let types = HashMap::<_, _>::from_iter(table.columns.iter().map(|column| (column.name.as_str(), &column.ty)));
+    let has = |column: &Column| types.get(column.name.as_str()).is_some_and(|ty| ty.to_arrow() == column.ty.to_arrow());
     planned.partitioning == table.partitioning
-        && commit.rows.columns.iter().all(|column| commit.rows.is_flag(&column.name) || has(column))
+        && commit.rows.columns.iter().all(|column| has(column) || commit.rows.is_flag(&column.name))
         && commit.auto_increment.iter().all(|name| table.column(name).is_some())
 }

@@ -1,7 +1,7 @@
 //! Staged rows. Only this process needs them, so they are no part of the lake.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{Int64Array, RecordBatch};
@@ -101,17 +101,7 @@ async fn count_files(files: Vec<FileReader>) -> Result<u64> {
     Ok(count)
 }
 
-/// All of the staged columns, to be read several times.
-pub(super) async fn spool(lake: &DeltaLake, rows: &Rows) -> Result<Spool> {
-    if let Origin::Table(table) = &rows.origin
-        && let Staged::Rows(spool) = lake.staging.get(table)?
-    {
-        return Ok(spool.lock().await.clone());
-    }
-    Spool::of(read(lake, rows, &rows.staged_columns()).await?).await
-}
-
-/// These of the staged columns, of every row at the origin.
+/// These of the staged columns, of every row at the origin, in the order of the input.
 pub(super) async fn read(lake: &DeltaLake, rows: &Rows, wanted: &[Column]) -> Result<Records> {
     let records = match &rows.origin {
         Origin::Table(table) | Origin::External(table) => match lake.staging.get(table)? {
@@ -179,7 +169,8 @@ fn expect_rows(records: Records, expected: u64) -> Records {
 }
 
 async fn files_in(lake: &DeltaLake, folder: &StorageKey) -> Result<Vec<FileReader>> {
-    let objects = lake.storage.list(folder).await?;
+    let mut objects = lake.storage.list(folder).await?;
+    objects.sort_by(|one, other| one.key.cmp(&other.key));
     let finished = objects.iter().filter(|object| !object.key.name().starts_with('.'));
     finished.map(|object| FileReader::new(&lake.storage, &object.key, object.size)).collect()
 }
@@ -191,8 +182,9 @@ fn read_files(files: Vec<FileReader>, columns: &[Column]) -> Records {
         let columns = columns.clone();
         async move {
             let footer = file.footer().await?;
-            let mut wanted: Vec<_> = columns.iter().flat_map(|it| footer.schema().index_of(it.name.as_str())).collect();
-            wanted.sort_unstable();
+            let names = HashSet::<_>::from_iter(columns.iter().map(|column| column.name.as_str()));
+            let fields = footer.schema().fields();
+            let wanted = Vec::from_iter((0..fields.len()).filter(|at| names.contains(fields[*at].name().as_str())));
             let schema = Arc::new(footer.schema().project(&wanted)?);
             let mask = ProjectionMask::roots(footer.parquet_schema(), wanted);
             let reader = ParquetRecordBatchStreamBuilder::new_with_metadata(file.clone(), footer);
