@@ -40,6 +40,10 @@ class Case:
     before: str | None = None
     # The rows that the table should hold afterwards, if not the file's.
     expected: str | None = None
+    # More flags for lakeql's command.
+    flags: list[str] = field(default_factory=list)
+    # Into how many objects of a bucket the file is cut, if that is where it is read from.
+    landed: int = 0
     # Runs of each contender. With only one, Trino is first warmed up on a small input.
     repeat: int = 3
     scale_factor: int = 1
@@ -131,6 +135,33 @@ CASES = [
         target="embedded",
         peers=[Peer("delta_rs_merge", 0.8, 0.8)],
         **UPSERT,
+    ),
+    Case(
+        "big-upsert-embedded",
+        "5 million rows into 6 million",
+        target="embedded",
+        peers=[Peer("delta_rs_merge", 2)],
+        goal_mb=200,
+        **UPSERT | {"file": "most_changes.parquet", "expected": "mostly_changed"},
+    ),
+    Case(
+        "feed-embedded",
+        "A change feed of 100,000 events into 6 million rows",
+        target="embedded",
+        peers=[Peer("dlt_feed", 3, 3)],
+        flags=["--delete-when=op=d", "--keep-last"],
+        goal_mb=250,
+        **UPSERT | {"file": "feed.parquet", "expected": "fed"},
+    ),
+    Case(
+        "landing-direct",
+        "A landing prefix of 1,000 Parquet files to Iceberg",
+        "million_rows.parquet",
+        peers=[Peer("dlt_landing", 3, 3)],
+        flags=["--new-files"],
+        landed=1000,
+        goal_mb=250,
+        **DIRECT,
     ),
     Case("start", "lakeql --version", "ten_rows.parquet", "start", [], repeat=9),
     Case("ten-rows-hive", "Ten rows appended", target="hive", peers=[Peer("polars")], **TEN_ROWS),

@@ -113,6 +113,35 @@ class Inputs:
         updates = self.rows("lineitem").gather_every(119).head(half).with_columns(pl.col("l_partkey") + 1)
         return pl.concat([updates, updates.with_columns(pl.col("l_linenumber") + 100)])
 
+    def most_changes(self) -> pl.LazyFrame:
+        return self.head(self.count(5_000_000)).with_columns(pl.col("l_partkey") + 1)
+
+    def mostly_changed(self) -> pl.LazyFrame:
+        return pl.concat([self.rows("most_changes"), self.rows("lineitem").slice(self.count(5_000_000))])
+
+    def feed(self) -> pl.LazyFrame:
+        """The rows of `changes` as events, of which the last tenth are deletions: half of them of the first rows."""
+        changes, some = self.rows("changes"), self.count(5_000)
+        others = self.rows("lineitem").gather_every(119, offset=60).head(some)
+        deletions = pl.concat([changes.head(some), others]).with_columns(op=pl.lit("d"))
+        return pl.concat([changes.head(self.count(90_000)).with_columns(op=pl.lit("u")), deletions])
+
+    def fed(self) -> pl.LazyFrame:
+        """lineitem after `feed`."""
+        last = self.rows("feed").unique(KEY, keep="last")
+        return pl.concat([self.rows("lineitem").join(last, on=KEY, how="anti"), last.filter(op="u").drop("op")])
+
+    def pieces(self, name: str, count: int) -> Path:
+        """A folder with the rows of a Parquet file in so many."""
+        folder = self.folder / f"{name}.{count}"
+        if not folder.exists():
+            rows, unfinished = self.rows(name).collect(), self.folder / "unfinished" / folder.name
+            unfinished.mkdir(parents=True, exist_ok=True)
+            for at, piece in enumerate(rows.iter_slices(-(-len(rows) // count))):
+                piece.write_parquet(unfinished / f"part-{at:05}.parquet", compression="snappy")
+            unfinished.rename(folder)
+        return folder
+
     def changed(self) -> pl.LazyFrame:
         """lineitem after an upsert of `changes`."""
         changes = self.rows("changes")

@@ -153,20 +153,65 @@ def pyiceberg(job):
     table.append(rows)
 
 
-def dlt(job):
-    """By Arrow batches, which is dlt's fast path."""
-    options = s3_options()
+def import_dlt():
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
-    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_TYPE"] = "rest"
-    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_CONFIG"] = json.dumps(rest_catalog() | {"warehouse": "bench"})
     import dlt
 
+    return dlt
+
+
+def dlt_keys() -> dict[str, str]:
+    options = s3_options()
     keys = {name: options[name] for name in ("aws_access_key_id", "aws_secret_access_key")}
-    keys |= {"endpoint_url": options["aws_endpoint"], "region_name": options["aws_region"]}
-    schema, table = job.table.split(".")
-    destination = dlt.destinations.filesystem(job.location, credentials=keys)
+    return keys | {"endpoint_url": options["aws_endpoint"], "region_name": options["aws_region"]}
+
+
+def dlt_to_iceberg(job, rows):
+    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_TYPE"] = "rest"
+    os.environ["ICEBERG_CATALOG__ICEBERG_CATALOG_CONFIG"] = json.dumps(rest_catalog() | {"warehouse": "bench"})
+    dlt, (schema, table) = import_dlt(), job.table.split(".")
+    destination = dlt.destinations.filesystem(job.location, credentials=dlt_keys())
     pipeline = dlt.pipeline(schema, pipelines_dir=job.folder, destination=destination, dataset_name=schema)
-    pipeline.run(arrow_dataset(job).to_batches(), table_name=table, table_format="iceberg")
+    pipeline.run(rows, table_name=table, table_format="iceberg")
+
+
+def dlt(job):
+    """By Arrow batches, which is dlt's fast path."""
+    dlt_to_iceberg(job, arrow_dataset(job).to_batches())
+
+
+def dlt_landing(job):
+    """dlt's own way to take new files, by their times. They are read as Arrow batches, several at once."""
+    dlt = import_dlt()
+    import pyarrow.parquet
+    from dlt.sources.filesystem import filesystem
+
+    @dlt.transformer(parallelized=True)
+    def read(items):
+        for item in items:
+            yield pyarrow.parquet.ParquetFile(pyarrow.BufferReader(item.read_bytes())).read()
+
+    newer = dlt.sources.incremental("modification_date")
+    dlt_to_iceberg(job, filesystem(job.file, dlt_keys(), "*.parquet", incremental=newer) | read)
+
+
+def dlt_feed(job):
+    """One Delta merge. It takes one event for each key, and dlt cannot delete from Iceberg."""
+    import polars as pl
+
+    dlt, (schema, table) = import_dlt(), job.table.split(".")
+    events = pl.read_parquet(job.file).unique(job.key, keep="last").with_columns(op=pl.col("op") == "d")
+    lake = os.path.dirname(os.path.dirname(job.folder))
+    destination = dlt.destinations.filesystem(lake)
+    pipeline = dlt.pipeline(schema, pipelines_dir=f"{lake}/state", destination=destination, dataset_name=schema)
+    pipeline.run(
+        events.to_arrow(compat_level=pl.CompatLevel.oldest()),
+        table_name=table,
+        table_format="delta",
+        write_disposition={"disposition": "merge", "strategy": "upsert"},
+        primary_key=job.key,
+        columns={"op": {"hard_delete": True}},
+    )
 
 
 def iceberg_rows(job) -> list[tuple]:

@@ -68,6 +68,9 @@ class Trial:
             if self.catalogs:
                 peers.s3().delete_dir_contents(self.storage.removeprefix("s3://"), missing_dir_ok=True)
 
+    def input(self) -> str:
+        return f"{self.storage}/landing" if self.case.landed else str(self.inputs.path(self.file))
+
     def columns(self, file: str) -> dict[str, str]:
         return sql_columns(self.inputs.rows(file).collect_schema())
 
@@ -86,6 +89,9 @@ class Trial:
             trino_sql.query(f"CREATE SCHEMA {catalog}.{self.schema}{location}")
         if case.target == "query" or isinstance(self.contender, Peer) and self.contender.name.startswith("trino_"):
             self.stage(self.file, "staged")
+        if case.landed:
+            pieces = self.inputs.pieces(self.file, case.landed)
+            copy_files(str(pieces), self.input().removeprefix("s3://"), destination_filesystem=peers.s3())
         if case.before == "own_run":
             measure(self.command(user="bench"))
         elif case.before and case.target == "embedded":
@@ -109,7 +115,7 @@ class Trial:
         """Trino's statements run as `user`, by which they are counted."""
         case, cli = self.case, self.programs.cli
         job = {
-            "file": str(self.inputs.path(self.file)),
+            "file": self.input(),
             "table": self.table,
             "source": f"trino+http://{user}@{trino_sql.address()}/{self.catalogs[-1]}"
             if self.catalogs
@@ -140,6 +146,7 @@ class Trial:
         flags["iceberg-catalog"] = self.direct and os.environ["LAKEQL_TEST_ICEBERG"]
         flags["load-id"] = case.load_id and uuid.uuid4().hex
         command = [cli, "write", job["file"], *(f"--{flag}={value}" for flag, value in flags.items() if value)]
+        command += case.flags
         # Left to itself, lakeql would read these as doubles, and store something other than its peers do.
         decimals = [f"--type={name}={kind}" for name, kind in self.columns(self.file).items() if "decimal" in kind]
         return command + decimals if self.file.endswith(".csv") else command

@@ -15,7 +15,10 @@ pub struct Folder {
 
 impl Folder {
     pub fn at(path: &str) -> Self {
-        let url = format!("{}/{path}", base_url());
+        Self::at_url(format!("{}/{path}", base_url()))
+    }
+
+    pub fn at_url(url: String) -> Self {
         let storage = Storage::open(&url, &StorageOptions::from_env()).unwrap();
         Self { url, storage, runtime: tokio::runtime::Runtime::new().unwrap() }
     }

@@ -33,13 +33,18 @@ impl Workspace {
 
     /// Makes the Trino catalog a named source with these write settings.
     #[cfg(feature = "trino")]
-    pub fn with_write_settings(mut self, settings: &str) -> Self {
-        let (_, source) = self.variables.iter_mut().find(|(name, _)| name == "LAKEQL_SOURCE").unwrap();
-        let url = std::mem::replace(source, "test".into());
+    pub fn with_write_settings(self, settings: &str) -> Self {
+        let (_, url) = self.variables.iter().rfind(|(name, _)| name == "LAKEQL_SOURCE").unwrap();
         self.save(
             "lakeql.toml",
             &format!("[sources.test]\nurl = '{url}'\naccess = 'read_write'\n[sources.test.write]\n{settings}"),
         );
+        self.with_source("test")
+    }
+
+    #[cfg(feature = "trino")]
+    pub fn with_source(mut self, source: &str) -> Self {
+        self.variables.push(("LAKEQL_SOURCE".into(), source.into()));
         self
     }
 

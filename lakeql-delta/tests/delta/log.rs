@@ -102,32 +102,3 @@ async fn a_damaged_log_is_an_error_and_not_a_missing_table() {
     lake.run("DROP TABLE t").await;
     assert_eq!(files_in(&lake.table("t")), [lake.entry("t", 2)]);
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn an_upsert_larger_than_memory_allows_spills() {
-    let lake = Fixture::new();
-    let rows = |from: u32, letter: char| {
-        format!("SELECT value AS id, repeat('{letter}', 20000) AS body FROM generate_series({from}, {from} + 3999)")
-    };
-    lake.run(&format!("CREATE TABLE t AS {}", rows(1, 'a'))).await;
-    let receipt =
-        lake.lake.write("t", lake.query(&rows(3001, 'b')).await, LoadStrategy::upsert(["id"])).keep_last(true);
-    let receipt = receipt.await.unwrap();
-    assert_eq!((receipt.updated, receipt.inserted), (Some(1000), Some(3000)));
-    let sql = "SELECT substr(body, 1, 1), min(id), max(id), count(*) FROM t GROUP BY 1";
-    assert_eq!(lake.rows(sql).await, ["a|1|3000|3000", "b|3001|7000|4000"]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn keys_larger_than_memory_allows_are_checked_and_merged() {
-    let lake = Fixture::new();
-    let rows = |from: u32, to: u32| {
-        format!("SELECT value || repeat('k', 20000) AS id, {from} AS n FROM generate_series({from}, {to})")
-    };
-    lake.run(&format!("CREATE TABLE t AS {}", rows(1, 2000))).await;
-    let twice = lake.query(&format!("{} UNION ALL {}", rows(1001, 5000), rows(5000, 5000))).await;
-    let error = lake.lake.write("t", twice, LoadStrategy::upsert(["id"])).await.unwrap_err();
-    assert!(error.message().contains("5000k"), "{error}");
-    lake.lake.write("t", lake.query(&rows(1001, 5000)).await, LoadStrategy::upsert(["id"])).await.unwrap();
-    assert_eq!(lake.rows("SELECT n, count(*) FROM t GROUP BY n").await, ["1001|4000", "1|1000"]);
-}

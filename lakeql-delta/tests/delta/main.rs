@@ -6,6 +6,7 @@ mod costs;
 mod differential;
 mod fixture;
 mod foreign;
+mod keyed;
 mod late;
 mod log;
 mod races;
