@@ -102,7 +102,6 @@ impl Page {
 pub(crate) struct FileRecord {
     pub head: Link,
     pub files: HashMap<u64, Loaded>,
-    chain: BTreeSet<Link>,
     pages: Vec<Page>,
 }
 
@@ -134,7 +133,6 @@ impl FileRecord {
             let bytes = words.iter().map(|word| BASE64.decode(&word.files).ok()).collect::<Option<Vec<_>>>()?.concat();
             let first = words.first().filter(|word| word.count.checked_mul(16) == Some(bytes.len()))?;
             record.files.extend(bytes.as_chunks().0.iter().map(Loaded::from_bytes).map(|file| (file.name, file)));
-            record.chain.insert(link);
             link = Link { number: link.number - 1, fingerprint: first.parent };
         }
         Some(Self { pages, ..record })
@@ -157,9 +155,8 @@ impl FileRecord {
                 absorbed.push(page);
             }
         }
-        // A higher batch may be a rival's on its way, or one that an undone restore brings back.
-        let may_count = |word: &&Word| word.link.number > self.head.number || self.chain.contains(&word.link);
-        let kept = BTreeSet::from_iter(absorbed.iter().flat_map(|page| &page.words).filter(may_count));
+        // A batch that does not count now may be a rival's on its way, or one that a restore brings back.
+        let kept = BTreeSet::from_iter(absorbed.iter().flat_map(|page| &page.words));
         texts.last_mut().into_iter().for_each(|text| text.extend(kept.iter().map(|word| word.text())));
         FileBatch { link, texts, absorbed }
     }
@@ -205,13 +202,13 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_that_lost_its_number_never_counts_and_one_that_may_yet_land_is_kept() {
+    fn a_batch_that_lost_its_number_does_not_count_and_is_kept_for_a_restore() {
         let mut pages = Vec::new();
         let [first, second] = [0..1, 1..2].map(|numbers| store(&mut pages, Link::default(), &files(numbers)));
         assert_eq!(FileRecord::new(pages.clone(), first).unwrap().files.len(), 1);
         let head = store(&mut pages, first, &files(2..3));
         let names = BTreeSet::from_iter(FileRecord::new(pages.clone(), head).unwrap().files.into_keys());
         assert_eq!(names, [files(0..1), files(2..3)].concat().iter().map(|file| file.name).collect());
-        assert!(FileRecord::new(pages, second).is_none());
+        assert_eq!(Vec::from_iter(FileRecord::new(pages, second).unwrap().files.into_values()), files(1..2));
     }
 }
