@@ -138,7 +138,7 @@ watched!(Views { change publish_view(view: &View) -> (), on view.id.name; });
 watched! {
     LoadIds {
         look find(table: &TableId, id: &LoadId) -> Option<i64>, on table.name;
-        change record(table: &TableId, mark: &LoadMark) -> bool, on table.name;
+        change record(table: &TableId, mark: &LoadMark, ticket_id: [Option<String>]) -> bool, on table.name;
         look anchor(table: &TableId, ticket_id: &str) -> Option<String>, on table.name;
         look stands(table: &TableId, anchor: &str) -> bool, on table.name;
     }

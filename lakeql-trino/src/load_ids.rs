@@ -2,10 +2,12 @@
 //!
 //! An anchor is a commit's version and its time in milliseconds, and on Iceberg a hash of the table's folder, joined by points.
 //! One that is undone gets the last of all times, which no expiry can pass, and ends in the time of the table's latest snapshot.
+//! A load that changed no row made no snapshot. It borrows the anchor of the one that it found, and adds `.seen`.
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
+use chrono::NaiveDateTime;
 use lakeql_core::adapter::{LoadIds, LoadMark, survives_restores};
 use lakeql_core::{ErrorKind, LoadId, Result, TableId, Version};
 
@@ -17,6 +19,7 @@ use crate::protocol::{if_found, query_id};
 use crate::sql::{self, beside};
 
 const FOLDER: &str = "crc32(to_utf8(regexp_replace(manifest_list, '/metadata(/[^/]*)?/[^/]*$')))";
+const BORROWED: &str = ".seen";
 
 #[async_trait]
 impl LoadIds for Trino {
@@ -43,14 +46,18 @@ impl LoadIds for Trino {
         let Some(Log { table: log, version, time, query_id: made_by, .. }) = self.log(table).await? else {
             return Ok(None);
         };
-        let folder = if self.is_iceberg(table).await? { FOLDER } else { "0" };
+        let is_iceberg = self.is_iceberg(table).await?;
+        let folder = if is_iceberg { FOLDER } else { "0" };
         let query = format!(
             "SELECT {version}, {}, {folder} FROM {log} WHERE {made_by} = {}",
             millis(time),
             sql::literal(query_id(ticket_id))
         );
         let rows = if_allowed(if_found(self.session()?.table::<3>(&query).await))?;
-        Ok(rows.and_then(|mut rows| rows.pop()).map(|parts| parts.join(".")))
+        match rows.as_deref() {
+            Some([]) if is_iceberg => self.borrowed_anchor(table, query_id(ticket_id)).await,
+            rows => Ok(rows.and_then(<[_]>::last).map(|parts| parts.join("."))),
+        }
     }
 
     async fn stands(&self, table: &TableId, anchor: &str) -> Result<bool> {
@@ -86,7 +93,8 @@ impl LoadIds for Trino {
                 )),
             }
         };
-        Ok(anchors.into_iter().map(|anchor| pin(&anchor).unwrap_or(anchor)).collect())
+        let ending = |anchor: &str| if anchor.ends_with(BORROWED) { BORROWED } else { "" };
+        Ok(anchors.into_iter().map(|old| pin(&old).map(|new| new + ending(&old)).unwrap_or(old)).collect())
     }
 
     async fn label(&self, table: &TableId, mut all: Vec<Version>, ledger: &[(String, LoadId)]) -> Result<Vec<Version>> {
@@ -96,7 +104,7 @@ impl LoadIds for Trino {
         let own = values.iter().filter_map(|value| LoadMark::anchor_in(value).zip(LoadMark::id_in(value)));
         let loads = ledger.iter().map(|(anchor, id)| (anchor.as_str(), id.clone())).chain(own);
         let mut versions = HashMap::<_, _>::from_iter(all.iter_mut().map(|version| (version.version, version)));
-        for (anchor, id) in loads {
+        for (anchor, id) in loads.filter(|(anchor, _)| !anchor.ends_with(BORROWED)) {
             // A new Delta table repeats the numbers of an old one.
             if let [version, time, ..] = numbers(anchor)[..]
                 && let Some(version) = versions.get_mut(&version)
@@ -110,6 +118,18 @@ impl LoadIds for Trino {
 }
 
 impl Trino {
+    /// The anchor of the snapshot that was current in the second at which the query's id starts.
+    async fn borrowed_anchor(&self, table: &TableId, query_id: &str) -> Result<Option<String>> {
+        let Ok((second, _)) = NaiveDateTime::parse_and_remainder(query_id, "%Y%m%d_%H%M%S") else { return Ok(None) };
+        let (time, end) = (millis("committed_at"), second.and_utc().timestamp_millis() + 1000);
+        let query = format!(
+            "SELECT snapshot_id, {time}, {FOLDER} FROM {} WHERE is_ancestor AND {time} < {end} ORDER BY 2 DESC LIMIT 1",
+            snapshots(table)
+        );
+        let rows = if_allowed(if_found(self.session()?.table::<3>(&query).await))?;
+        Ok(rows.and_then(|mut rows| rows.pop()).map(|parts| parts.join(".") + BORROWED))
+    }
+
     /// The values of the properties whose names start so, in the order of their loads.
     async fn load_properties(&self, table: &TableId, prefix: &str) -> Result<Vec<String>> {
         let query = format!(

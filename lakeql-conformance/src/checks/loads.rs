@@ -233,7 +233,10 @@ pub async fn history_is_read_back_or_refused(scene: &Scene) {
     done(scene.write("numbers", &Data::ids([3]), LoadStrategy::FullLoad)).await;
 
     let versions = scene.lake.history(name).await.expect("the history can be read");
-    let position = versions.iter().position(|version| *version == first).expect("a full load keeps the history");
+    let position = versions
+        .iter()
+        .position(|it| (it.version, it.time) == (first.version, first.time))
+        .expect("a full load keeps the history");
     assert_eq!(versions.len(), position + 2, "a full load is one commit: {versions:?}");
     assert!(versions.is_sorted_by_key(|version| version.time), "{versions:?}");
     let by_time = (versions[position + 1].time > first.time).then_some(AsOf::Time(first.time));

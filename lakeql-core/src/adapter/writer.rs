@@ -230,7 +230,7 @@ pub trait LoadIds: Send + Sync {
     }
 
     /// Records a load that has landed by a commit that could not. With `false`, it goes into the ledger.
-    async fn record(&self, _table: &TableId, _mark: &LoadMark) -> Result<bool> {
+    async fn record(&self, _table: &TableId, _mark: &LoadMark, _ticket_id: Option<String>) -> Result<bool> {
         Ok(false)
     }
 

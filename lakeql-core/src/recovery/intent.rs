@@ -84,11 +84,13 @@ impl Intent {
     /// Writes down a verdict that is final, removes the table that a swap replaced, and only then the note.
     pub(super) async fn close(&self, recovery: &Recovery, ending: Ending<'_>, ledger: &mut Ledger) -> Result<()> {
         let (target, Ending { note, run, verdict, aside }) = (&recovery.target, ending);
+        let ticket = if let Proof::Ticket(ticket) = &self.proof { Some(ticket.as_str()) } else { None };
         match (self.load.as_ref().filter(|mark| !ledger.has(&mark.id)), verdict, &target.writer.load_ids) {
-            (Some(mark), Verdict::Landed, Some(ids)) if ids.record(&target.id, mark).await? => {}
+            (Some(mark), Verdict::Landed, Some(ids))
+                if ids.record(&target.id, mark, ticket.map(Into::into)).await? => {}
             (Some(mark), Verdict::Landed, ids) => {
-                let anchor = match (ids, &self.proof) {
-                    (Some(ids), Proof::Ticket(ticket)) => ids.anchor(&target.id, ticket).await?,
+                let anchor = match (ids, ticket) {
+                    (Some(ids), Some(ticket)) => ids.anchor(&target.id, ticket).await?,
                     _ => None,
                 };
                 ledger.record(target, &mark.id, Some(mark.fingerprint), anchor).await?

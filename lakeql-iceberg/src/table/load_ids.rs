@@ -85,6 +85,25 @@ pub(crate) struct InProperties {
     pub engine: Option<Arc<dyn LoadIds>>,
 }
 
+impl InProperties {
+    /// The snapshot with which the engine's commit stands or falls. One that changed no row has made none of its own.
+    async fn snapshot_of<'a>(
+        &self,
+        id: &TableId,
+        table: &'a TableMetadata,
+        ticket_id: Option<&str>,
+    ) -> Result<Option<&'a SnapshotRef>> {
+        let query_id = |it: &'a SnapshotRef| it.summary().additional_properties.get("trino_query_id");
+        let latest = ancestors(table).find(|it| query_id(it).is_some());
+        let (Some(engine), Some(ticket_id)) = (&self.engine, ticket_id) else { return Ok(latest) };
+        if latest.and_then(query_id).is_some_and(|query_id| ticket_id.contains(query_id)) {
+            return Ok(latest);
+        }
+        let anchor = engine.anchor(id, ticket_id).await?;
+        Ok(anchor.and_then(|anchor| table.snapshot_by_id(anchor.split('.').next()?.parse().ok()?)).or(latest))
+    }
+}
+
 #[async_trait]
 impl LoadIds for InProperties {
     async fn find(&self, table: &TableId, id: &LoadId) -> Result<Option<i64>> {
@@ -105,13 +124,12 @@ impl LoadIds for InProperties {
         }
     }
 
-    async fn record(&self, id: &TableId, mark: &LoadMark) -> Result<bool> {
+    async fn record(&self, id: &TableId, mark: &LoadMark, ticket_id: Option<String>) -> Result<bool> {
         let attempt = || async {
             let Some(table) = if_readable(self.catalog.load(id).await)? else { return Ok(false) };
             if recorded(&table.metadata, &mark.id).is_none() {
                 let same = TableRequirement::UuidMatch { uuid: table.metadata.uuid() };
-                let by_engine = |it: &&SnapshotRef| it.summary().additional_properties.contains_key("trino_query_id");
-                let snapshot = ancestors(&table.metadata).find(by_engine).map(|it| &**it);
+                let snapshot = self.snapshot_of(id, &table.metadata, ticket_id.as_deref()).await?.map(|it| &**it);
                 self.catalog.commit(id, &[same], &record(&table.metadata, mark, snapshot)).await?;
             }
             Ok::<_, Error>(true)
