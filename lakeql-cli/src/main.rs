@@ -12,7 +12,7 @@ use std::panic::AssertUnwindSafe;
 use std::process::exit;
 
 use futures::FutureExt;
-use lakeql::Error;
+use lakeql::{CancellationToken, Error};
 
 use crate::args::Cli;
 use crate::failure::Failure;
@@ -26,10 +26,14 @@ fn main() {
         exit(Failure::from(Error::config(format!("cannot start threads: {error}"))).report(json))
     });
     let status = runtime.block_on(async {
-        let run = async { commands::run(cli, stop::on_signal(json)?).await };
+        let stop = CancellationToken::new();
+        let run = async {
+            stop::on_signal(stop.clone(), json)?;
+            commands::run(cli, stop.clone()).await
+        };
         let result = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(Failure::panicked()));
         let status = result.map_or_else(|failure| failure.report(json), |()| 0);
-        stop::let_clean_up_finish().await;
+        stop::let_clean_up_finish(stop.is_cancelled()).await;
         status
     });
     // Dropping the runtime would wait for a thread that is blocked on standard input or output.

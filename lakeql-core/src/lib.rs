@@ -31,10 +31,10 @@ pub use crate::lake::Lake;
 pub use crate::model::{
     AsOf, Chore, Column, ColumnChange, ColumnPlan, ColumnType, Component, Condition, Error, ErrorKind, Expected,
     ExternalFiles, FileSet, Guarantee, Ident, Input, InputFile, LOADED_AT, LoadId, LoadStrategy, MAX_COLUMNS,
-    MAX_NESTING, Maintenance, Missing, OpenRecords, Outcome, PartitionField, PartitionSpec, Plan, Progress, Properties,
-    PropertyValue, Receipt, Records, Restored, Result, SchemaId, SchemaMode, Step, TableDefinition, TableEntry,
-    TableId, TableInfo, TableKind, TableName, TablePlan, Transform, VALID_FROM, VALID_TO, Version, WriteOptions,
-    WriteRequest, split_name, text,
+    MAX_NESTING, Maintenance, Missing, OpenRecords, Outcome, PartitionField, PartitionSpec, Phase, Plan, Progress,
+    Properties, PropertyValue, Receipt, Records, Restored, Result, SchemaId, SchemaMode, Step, TableDefinition,
+    TableEntry, TableId, TableInfo, TableKind, TableName, TablePlan, Transform, VALID_FROM, VALID_TO, Version,
+    WriteOptions, WriteRequest, split_name, text,
 };
 pub use crate::strategy::external_storage::{ExternalStorage, Publish};
 pub use crate::strategy::insert_into::InsertInto;

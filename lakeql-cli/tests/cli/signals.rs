@@ -7,9 +7,13 @@ use crate::harness::{Finished, Running, Workspace, wait_until};
 
 const ENDLESS: &str = "SELECT value AS id, md5(CAST(value AS varchar)) AS name FROM range(1000000000000)";
 
-fn stop(signal: &str, mut running: Running) -> Finished {
+fn send(signal: &str, running: &mut Running) {
     let kill = Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", running.child().id())).status();
     assert!(kill.unwrap().success());
+}
+
+fn stop(signal: &str, mut running: Running) -> Finished {
+    send(signal, &mut running);
     running.finish().ended_with(1)
 }
 
@@ -61,6 +65,31 @@ fn a_query_whose_reader_has_stalled_stops() {
     let mut unread = query.child().stdout.take().unwrap();
     unread.read_exact(&mut [0]).unwrap();
     assert!(stop("INT", query).stderr.contains("signal"));
+}
+
+#[cfg(feature = "trino")]
+#[test]
+fn a_stopped_write_that_cannot_end_says_what_it_waits_for() {
+    use std::io::{BufRead, BufReader, Write};
+
+    // It accepts one statement, and then answers nothing.
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (lake, address) = (Workspace::embedded(), server.local_addr().unwrap());
+    lake.save("a.csv", "id\n1\n");
+    let mut write =
+        lake.start(&format!("write a.csv --source trino+http://etl@{address}/hive --table s.t --mode append"));
+    let (mut statement, _) = server.accept().unwrap();
+    statement.read_exact(&mut [0]).unwrap();
+    let counters = "nodes totalSplits queuedSplits runningSplits completedSplits cpuTimeMillis wallTimeMillis \
+                    queuedTimeMillis elapsedTimeMillis processedRows processedBytes peakMemoryBytes spilledBytes";
+    let mut stats = serde_json::json!({"state": "RUNNING", "queued": false, "scheduled": true});
+    counters.split(' ').for_each(|counter| stats[counter] = 1.into());
+    let page = format!(r#"{{"id":"q1","infoUri":"","warnings":[],"nextUri":"http://{address}/next","stats":{stats}}}"#);
+    write!(statement, "HTTP/1.1 200 -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{page}", page.len()).unwrap();
+    let _poll = server.accept().unwrap();
+    send("TERM", &mut write);
+    let mut lines = BufReader::new(write.child().stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.starts_with("stopping: waiting for the server to cancel")));
 }
 
 #[cfg(feature = "trino")]

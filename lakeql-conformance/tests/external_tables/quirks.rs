@@ -96,6 +96,22 @@ async fn without_renames_a_new_name_gets_its_table_and_a_swap_is_refused_before_
 }
 
 #[tokio::test]
+async fn progress_tells_the_phase_of_a_write() {
+    use futures::StreamExt;
+    use lakeql_core::{Phase, Progress, Records};
+
+    let (fixture, progress) = (Fixture::new(Publish::View, HOUR, Quirks::default()), Progress::default());
+    let mut rows = Records::from_json(&[serde_json::json!({"id": 1})]).unwrap();
+    let (schema, (sender, phases), seen) = (rows.schema().clone(), std::sync::mpsc::channel(), progress.clone());
+    let batch = rows.next().await.unwrap();
+    let batches = futures::stream::repeat(batch).take(2).inspect(move |_| sender.send(seen.phase()).unwrap());
+    let write = fixture.lake.write("s.t", Records::from_stream(schema, batches), LoadStrategy::Append);
+    write.progress(progress.clone()).await.unwrap();
+    assert_eq!(Vec::from_iter(phases.try_iter()), [Phase::Looking, Phase::Staging]);
+    assert_eq!(progress.phase(), Phase::CleaningUp);
+}
+
+#[tokio::test]
 async fn a_rename_that_landed_and_is_reported_as_not_found_is_settled() {
     let fixture = Fixture::new(Publish::Table, Duration::ZERO, Quirks { disowns_renames: true, ..Quirks::default() });
     fixture.write(1, LoadStrategy::Append).await.unwrap();

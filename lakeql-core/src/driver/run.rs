@@ -12,7 +12,7 @@ use super::{Fate, Job, Landing, Strategy, unchanged};
 use crate::adapter::Effect;
 use crate::conform::{Feed, first_rows, share};
 use crate::model::task::{cancelled, joined, until_cancelled};
-use crate::{Column, Condition, Error, ErrorKind, Input, Outcome, Receipt, Result, WriteRequest};
+use crate::{Column, Condition, Error, ErrorKind, Input, Outcome, Phase, Receipt, Result, WriteRequest};
 
 /// Runs a write in a task of its own, so that it cleans up even if the caller drops it.
 pub(super) async fn write(strategy: impl Strategy, mut request: WriteRequest) -> Result<Receipt> {
@@ -57,12 +57,16 @@ async fn run_guess_first<S: Strategy>(strategy: &S, request: WriteRequest) -> Re
 }
 
 async fn run(strategy: &impl Strategy, request: WriteRequest) -> Result<Receipt> {
+    let progress = request.options.progress.clone();
     let (mut receipt, mut parts) =
         begin(strategy, request).instrument(info_span!("conform")).await.map_err(unchanged)?;
-    let result = match stage_all(&mut parts).await {
-        Ok(()) => commit_in_order(&mut parts, &mut receipt).await,
-        Err(error) => Err(unchanged(error)),
-    };
+    progress.enter(Phase::Staging);
+    let mut result = stage_all(&mut parts).await.map_err(unchanged);
+    if result.is_ok() {
+        progress.enter(Phase::Committing);
+        result = commit_in_order(&mut parts, &mut receipt).await;
+    }
+    progress.enter(Phase::CleaningUp);
     let cause = result.clone().err().unwrap_or_else(cancelled);
     for part in parts {
         receipt.warnings.extend(part.finish(&cause).await);

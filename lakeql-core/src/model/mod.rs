@@ -3,6 +3,7 @@
 mod chore;
 pub(crate) mod file_record;
 pub(crate) mod partition;
+mod progress;
 mod records;
 mod report;
 mod request;
@@ -17,11 +18,10 @@ pub use lakeql_types::{
 
 pub use self::chore::{Chore, Maintenance};
 pub use self::partition::{Component, LOADED_AT, PartitionField, PartitionSpec, Transform};
+pub use self::progress::{Phase, Progress};
 pub use self::records::{Expected, FileSet, Input, InputFile, OpenRecords, Records};
 pub use self::report::{ColumnChange, ColumnPlan, Guarantee, Plan, Receipt, Step, TablePlan};
-pub use self::request::{
-    LoadStrategy, Missing, Progress, SchemaMode, VALID_FROM, VALID_TO, WriteOptions, WriteRequest,
-};
+pub use self::request::{LoadStrategy, Missing, SchemaMode, VALID_FROM, VALID_TO, WriteOptions, WriteRequest};
 pub use self::table::{
     AsOf, ExternalFiles, Properties, PropertyValue, Restored, TableDefinition, TableEntry, TableInfo, TableKind,
     Version,

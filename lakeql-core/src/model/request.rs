@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
+use super::Progress;
 use super::file_record::FileBatch;
 use crate::text::TimeZone;
 use crate::{Error, Ident, Input, LoadId, PartitionSpec, Properties, Result, TableName};
@@ -211,40 +211,4 @@ pub struct WriteRequest {
     pub load: LoadStrategy,
     /// Everything else.
     pub options: WriteOptions,
-}
-
-/// Counters that a running write advances. Clones share them.
-#[derive(Debug, Clone, Default)]
-pub struct Progress(Arc<Counters>);
-
-#[derive(Debug, Default)]
-struct Counters {
-    rows: AtomicU64,
-    bytes: AtomicU64,
-}
-
-impl Progress {
-    /// Rows read so far.
-    pub fn rows(&self) -> u64 {
-        self.0.rows.load(Ordering::Relaxed)
-    }
-
-    /// Bytes sent so far.
-    pub fn bytes(&self) -> u64 {
-        self.0.bytes.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn reset(&self) {
-        self.0.rows.store(0, Ordering::Relaxed);
-        self.0.bytes.store(0, Ordering::Relaxed);
-    }
-
-    pub(crate) fn add_rows(&self, rows: u64) {
-        self.0.rows.fetch_add(rows, Ordering::Relaxed);
-    }
-
-    /// Counts bytes that a strategy has sent.
-    pub fn add_bytes(&self, bytes: u64) {
-        self.0.bytes.fetch_add(bytes, Ordering::Relaxed);
-    }
 }
