@@ -6,12 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use lakeql_core::adapter::{
-    AddsColumns, Alteration, Commit, Effect, ExternalTable, FilePages, KeyCheck, Listing, LoadIds, LoadMark, Merges,
-    Packer, Renames, Rows, Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views, Writer, Writes,
+    AddsColumns, Alteration, Commit, Effect, ExternalTable, FilePages, Filter, KeyCheck, Listing, LoadIds, LoadMark,
+    Merges, Packer, Renames, Restores, Rows, Statement, StorageKey, StoredObject, Ticket, Tickets, Upload, View, Views,
+    Writer, Writes,
 };
 use lakeql_core::{
-    AsOf, Chore, Column, DataSource, Ident, LoadId, Maintenance, Records, Result, SchemaId, StorageOps, TableEntry,
-    TableId, TableInfo, TableKind, TableManager, TableName, Version,
+    AsOf, Chore, Column, DataSource, Ident, LoadId, Maintenance, Records, Restored, Result, SchemaId, StorageOps,
+    TableEntry, TableId, TableInfo, TableKind, TableManager, TableName, Version,
 };
 
 use crate::watch::Watch;
@@ -59,6 +60,9 @@ watched! {
         look tables(schema: &SchemaId, prefix: &str) -> Vec<TableEntry>, on NOTHING;
         look describe(table: &TableId) -> Option<TableInfo>, on table.name;
         look read(table: &TableId, as_of: [Option<AsOf>]) -> Records, on table.name;
+        look outline(table: &TableId) -> Option<TableInfo>, on table.name;
+        look greatest(table: &TableId, column: &Ident) -> Records, on table.name;
+        look read_filtered(table: &TableId, filter: &Filter) -> Records, on table.name;
         look history(table: &TableId) -> Vec<Version>, on table.name;
     }
 
@@ -68,6 +72,10 @@ watched! {
 
     fn resolve(&self, name: &TableName) -> Result<TableId> {
         self.inner.resolve(name)
+    }
+
+    fn filter(&self, sql: &str, filter: &Filter) -> Result<String> {
+        self.inner.filter(sql, filter)
     }
 
     async fn writer(&self, schema: &SchemaId) -> Result<Writer> {
@@ -81,6 +89,7 @@ watched! {
         writer.load_ids = inner.load_ids.map(|part| Watched::new(part, watch) as _);
         writer.tickets = inner.tickets.map(|part| Watched::new(part, watch) as _);
         writer.file_pages = inner.file_pages.map(|part| Watched::new(part, watch) as _);
+        writer.restores = inner.restores.map(|part| Watched::new(part, watch) as _);
         Ok(writer)
     }
 }
@@ -133,6 +142,7 @@ watched!(AddsColumns {
     change alter(table: &TableInfo, alteration: &Alteration) -> (), on table.id.name;
     look has_values(table: &TableId, column: &Ident) -> bool, on table.name;
 });
+watched!(Restores { change restore(table: &TableId, as_of: [AsOf]) -> Restored, on table.name; });
 watched!(Views { change publish_view(view: &View) -> (), on view.id.name; });
 
 watched! {
@@ -141,6 +151,8 @@ watched! {
         change record(table: &TableId, mark: &LoadMark, ticket_id: [Option<String>]) -> bool, on table.name;
         look anchor(table: &TableId, ticket_id: &str) -> Option<String>, on table.name;
         look stands(table: &TableId, anchor: &str) -> bool, on table.name;
+        look pin(table: &TableId, anchors: [Vec<String>]) -> Vec<String>, on table.name;
+        look label(table: &TableId, all: [Vec<Version>], ledger: &[(String, LoadId)]) -> Vec<Version>, on table.name;
     }
 
     fn are_in_commits(&self) -> bool {

@@ -1,14 +1,10 @@
 //! Load ids in an Iceberg table's properties, and whether a table still descends from a load's commit.
-//!
-//! An anchor is a commit's version and its time in milliseconds, and on Iceberg a hash of the table's folder, joined by points.
-//! One that is undone gets the last of all times, which no expiry can pass, and ends in the time of the table's latest snapshot.
-//! A load that changed no row made no snapshot. It borrows the anchor of the one that it found, and adds `.seen`.
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
 use chrono::NaiveDateTime;
-use lakeql_core::adapter::{LoadIds, LoadMark, survives_restores};
+use lakeql_core::adapter::{Anchor, LoadIds, LoadMark, survives_restores};
 use lakeql_core::{ErrorKind, LoadId, Result, TableId, Version};
 
 use crate::Trino;
@@ -19,7 +15,6 @@ use crate::protocol::{if_found, query_id};
 use crate::sql::{self, beside};
 
 const FOLDER: &str = "crc32(to_utf8(regexp_replace(manifest_list, '/metadata(/[^/]*)?/[^/]*$')))";
-const BORROWED: &str = ".seen";
 
 #[async_trait]
 impl LoadIds for Trino {
@@ -31,7 +26,7 @@ impl LoadIds for Trino {
         // A load that was undone and made again has a property for each commit.
         for value in self.load_properties(table, &LoadMark::property(id)).await? {
             match LoadMark::anchor_in(&value) {
-                Some(anchor) if !self.stands(table, anchor).await? => {}
+                Some(anchor) if !self.stands(table, &anchor.to_string()).await? => {}
                 _ => return Ok(LoadMark::fingerprint_in(&value)),
             }
         }
@@ -61,9 +56,9 @@ impl LoadIds for Trino {
     }
 
     async fn stands(&self, table: &TableId, anchor: &str) -> Result<bool> {
-        let [version, time, ref folder @ ..] = numbers(anchor)[..] else { return Ok(true) };
+        let Some(Anchor { version, time, folder, .. }) = Anchor::parse(anchor) else { return Ok(true) };
         let stands = match self.is_iceberg(table).await? {
-            true => self.snapshot_stands(table, version, time, folder.first()).await,
+            true => self.snapshot_stands(table, version, time, folder).await,
             false => self.version_stands(table, version, time).await,
         };
         Ok(if_allowed(stands.map(Some))?.unwrap_or(true))
@@ -80,21 +75,18 @@ impl LoadIds for Trino {
         let all = HashMap::<i64, (i64, String)>::from_iter(rows.iter().filter_map(snapshot));
         let (oldest, latest) = (all.values().filter(|(_, line)| !line.is_empty()).min(), all.values().max());
         let pin = |anchor: &String| {
-            let [id, _, folder, ref pinned_at @ ..] = numbers(anchor)[..] else { return None };
-            let ((time, line), (oldest, start)) = (all.get(&id)?, oldest?);
+            let mut anchor = Anchor::parse(anchor).filter(|anchor| anchor.folder.is_some())?;
+            let ((time, line), (oldest, start)) = (all.get(&anchor.version)?, oldest?);
             // A full load from before the restore had replaced it, and undoes no load.
-            let was_replaced = start == "first" && time < oldest && pinned_at.first().is_some_and(|at| oldest <= at);
-            match !line.is_empty() || was_replaced {
-                true => Some(format!("{id}.{time}.{folder}")),
-                false => (oldest < time && pinned_at.is_empty()).then_some(format!(
-                    "{id}.{}.{folder}.{}",
-                    i64::MAX,
-                    latest?.0
-                )),
-            }
+            let was_replaced = start == "first" && time < oldest && anchor.undone_at.is_some_and(|at| *oldest <= at);
+            (anchor.time, anchor.undone_at) = match !line.is_empty() || was_replaced {
+                true => (*time, None),
+                false if oldest < time && anchor.undone_at.is_none() => (Anchor::UNDONE, Some(latest?.0)),
+                false => return None,
+            };
+            Some(anchor.to_string())
         };
-        let ending = |anchor: &str| if anchor.ends_with(BORROWED) { BORROWED } else { "" };
-        Ok(anchors.into_iter().map(|old| pin(&old).map(|new| new + ending(&old)).unwrap_or(old)).collect())
+        Ok(anchors.into_iter().map(|old| pin(&old).unwrap_or(old)).collect())
     }
 
     async fn label(&self, table: &TableId, mut all: Vec<Version>, ledger: &[(String, LoadId)]) -> Result<Vec<Version>> {
@@ -102,13 +94,12 @@ impl LoadIds for Trino {
         let values =
             if is_iceberg { self.load_properties(table, LoadMark::PROPERTY_PREFIX).await? } else { Vec::new() };
         let own = values.iter().filter_map(|value| LoadMark::anchor_in(value).zip(LoadMark::id_in(value)));
-        let loads = ledger.iter().map(|(anchor, id)| (anchor.as_str(), id.clone())).chain(own);
+        let loads = ledger.iter().filter_map(|(anchor, id)| Some((Anchor::parse(anchor)?, id.clone()))).chain(own);
         let mut versions = HashMap::<_, _>::from_iter(all.iter_mut().map(|version| (version.version, version)));
-        for (anchor, id) in loads.filter(|(anchor, _)| !anchor.ends_with(BORROWED)) {
+        for (anchor, id) in loads.filter(|(anchor, _)| !anchor.is_borrowed) {
             // A new Delta table repeats the numbers of an old one.
-            if let [version, time, ..] = numbers(anchor)[..]
-                && let Some(version) = versions.get_mut(&version)
-                && (is_iceberg || version.time.timestamp_millis() == time)
+            if let Some(version) = versions.get_mut(&anchor.version)
+                && (is_iceberg || version.time.timestamp_millis() == anchor.time)
             {
                 version.load_id.get_or_insert(id);
             }
@@ -127,7 +118,9 @@ impl Trino {
             snapshots(table)
         );
         let rows = if_allowed(if_found(self.session()?.table::<3>(&query).await))?;
-        Ok(rows.and_then(|mut rows| rows.pop()).map(|parts| parts.join(".") + BORROWED))
+        Ok(rows
+            .and_then(|mut rows| rows.pop())
+            .and_then(|parts| Some(Anchor::parse(&parts.join("."))?.borrowed().to_string())))
     }
 
     /// The values of the properties whose names start so, in the order of their loads.
@@ -149,7 +142,7 @@ impl Trino {
     }
 
     /// A snapshot that is no ancestor has expired, or was replaced by a full load, unless an older one is.
-    async fn snapshot_stands(&self, table: &TableId, id: i64, time: i64, folder: Option<&i64>) -> Result<bool> {
+    async fn snapshot_stands(&self, table: &TableId, id: i64, time: i64, folder: Option<i64>) -> Result<bool> {
         let is_same_table = folder.map_or("true".into(), |folder| format!("snapshot_id = {id} OR {FOLDER} = {folder}"));
         let query = format!(
             "SELECT coalesce(bool_or(is_ancestor AND snapshot_id = {id}) \
@@ -180,10 +173,6 @@ impl Trino {
 fn snapshots(table: &TableId) -> String {
     let ancestors = format!("SELECT snapshot_id FROM {} WHERE is_current_ancestor", beside(table, "history"));
     format!("(SELECT *, snapshot_id IN ({ancestors}) is_ancestor FROM {})", beside(table, "snapshots"))
-}
-
-fn numbers(anchor: &str) -> Vec<i64> {
-    anchor.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
 fn millis(time: &str) -> String {

@@ -2,6 +2,7 @@
 //!
 //! It lies below `lakeql-core`, which re-exports what adapters and pipelines need of it.
 
+mod anchor;
 mod declared;
 mod error;
 // The hidden modules serve `lakeql-core` and `lakeql-input` alone.
@@ -19,6 +20,7 @@ pub mod text;
 mod types;
 mod widening;
 
+pub use crate::anchor::Anchor;
 pub use crate::error::{Condition, Error, ErrorKind, Outcome, Result};
 pub use crate::name::{Ident, LoadId, SchemaId, TableId, TableName, split_name};
 pub use crate::types::{Column, ColumnType, MAX_COLUMNS, MAX_NESTING};

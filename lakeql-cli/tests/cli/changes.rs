@@ -85,6 +85,18 @@ fn restored_files_on_iceberg() {
 
 #[test]
 #[ignore = "needs scripts/servers"]
+fn a_load_that_changed_no_row_does_not_lend_its_id_to_the_version_that_it_found() {
+    let mut lake = Lake::trino("iceberg_rest", "insert");
+    lake.loads("id,v / 1,2", "");
+    lake.flags = Lake::trino("iceberg_rest", "iceberg").flags;
+    let again = || lake.loads("id,v / 1,2", "--mode insert_ignore --key id --load-id second")["already_loaded"].take();
+    assert_eq!([again(), again()], [false, true]);
+    let history = lake.space.ok("history $S.t --format csv");
+    assert!(!history.contains("second"), "{history}");
+}
+
+#[test]
+#[ignore = "needs scripts/servers"]
 fn an_iceberg_table_holds_its_own_record_which_every_strategy_honours() {
     let mut lake = Lake::trino("iceberg_rest", "iceberg");
     assert_eq!([land(&lake, 1, ""), land(&lake, 2, "--mode upsert --key id")], [1, 1]);

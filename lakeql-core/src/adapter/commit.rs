@@ -144,8 +144,8 @@ impl LoadMark {
     }
 
     /// The anchor in such a property's value.
-    pub fn anchor_in(value: &str) -> Option<&str> {
-        value.split(' ').nth(2)
+    pub fn anchor_in(value: &str) -> Option<super::Anchor> {
+        super::Anchor::parse(value.split(' ').nth(2)?)
     }
 
     /// The id in such a property's value.

@@ -17,6 +17,7 @@ mod storage;
 mod table_manager;
 mod writer;
 
+pub use lakeql_types::Anchor;
 pub use lakeql_types::cursor::{Filter, Floor, LITERAL};
 
 pub use self::capabilities::{Capabilities, Digits, FileSupport, Partitioning, Replace, TypeSupport};

@@ -231,7 +231,7 @@ impl Direct {
             _ => Removal::Nothing,
         };
         let prepared = upload.snapshot(&after, removal, self.attempts < MERGING_ATTEMPTS).await?;
-        let record = mark.map(|mark| load_ids::record(&after, mark, Some(&prepared.snapshot)));
+        let record = mark.map(|mark| load_ids::record(&after, mark, Some(load_ids::anchor(&prepared.snapshot))));
         let mut request = Request::new(current.as_ref().map(|it| &*it.metadata), &after, prepared.snapshot)?;
         request.updates.extend(record.into_iter().flatten());
         if target.cancel.is_cancelled() {

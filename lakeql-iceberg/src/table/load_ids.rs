@@ -9,7 +9,7 @@ use chrono::Utc;
 use iceberg::spec::{Snapshot, SnapshotRef, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use lakeql_core::adapter::scratch::forgotten_loads;
-use lakeql_core::adapter::{LoadIds, LoadMark};
+use lakeql_core::adapter::{Anchor, LoadIds, LoadMark};
 use lakeql_core::{Error, ErrorKind, LoadId, Result, TableId};
 
 use crate::Catalog;
@@ -33,36 +33,36 @@ pub(crate) fn ancestors(table: &TableMetadata) -> impl Iterator<Item = &Snapshot
 fn undoing(table: &TableMetadata) -> impl Fn(&str) -> bool {
     let ids = HashSet::<_>::from_iter(ancestors(table).map(|snapshot| snapshot.snapshot_id()));
     let oldest = ancestors(table).last().map_or(i64::MAX, |snapshot| snapshot.timestamp_ms());
-    move |value| anchor(value).is_some_and(|(id, time)| !ids.contains(&id) && oldest < time)
+    move |value| LoadMark::anchor_in(value).is_some_and(|anchor| !ids.contains(&anchor.version) && oldest < anchor.time)
 }
 
-/// The id and the time of the snapshot in a property's value.
-fn anchor(value: &str) -> Option<(i64, i64)> {
-    let (id, time) = LoadMark::anchor_in(value)?.split_once('.')?;
-    id.parse().ok().zip(time.parse().ok())
+/// The anchor of a load that made this snapshot.
+pub(crate) fn anchor(snapshot: &Snapshot) -> Anchor {
+    Anchor::new(snapshot.snapshot_id(), snapshot.timestamp_ms())
 }
 
-/// The updates that record the load of a snapshot, and forget the oldest.
-///
-/// A load that was undone is kept while a restore can bring its snapshot back. It gets the last of all times, so that it
-/// counts only while that snapshot is an ancestor, whatever expires.
-pub(crate) fn record(table: &TableMetadata, mark: &LoadMark, snapshot: Option<&Snapshot>) -> Vec<TableUpdate> {
+/// The updates that record a load, and forget the oldest. One that was undone is kept while a restore can bring
+/// its snapshot back.
+pub(crate) fn record(table: &TableMetadata, mark: &LoadMark, anchor: Option<Anchor>) -> Vec<TableUpdate> {
     let (own, is_undone, old) = (LoadMark::property(&mark.id), undoing(table), table.properties());
     let is_load = |(name, _): &(&String, &String)| name.starts_with(LoadMark::PROPERTY_PREFIX);
     let kept = |(name, value): (&String, &String)| {
-        let Some((id, time)) = anchor(value) else { return (*name != own).then(|| (name.clone(), value.clone())) };
-        let new_time = match (table.snapshot_by_id(id), is_undone(value)) {
-            (None, true) => return None,
-            (Some(_), true) => i64::MAX,
-            (snapshot, false) => snapshot.map_or(time, |snapshot| snapshot.timestamp_ms()),
+        let Some(old) = LoadMark::anchor_in(value) else {
+            return (*name != own).then(|| (name.clone(), value.clone()));
         };
-        let name = if *name == own { format!("{own}.{id}") } else { name.clone() };
-        Some((name, value.replacen(&format!(" {id}.{time}"), &format!(" {id}.{new_time}"), 1)))
+        let mut new = old;
+        new.time = match (table.snapshot_by_id(old.version), is_undone(value)) {
+            (None, true) => return None,
+            (Some(_), true) => Anchor::UNDONE,
+            (snapshot, false) => snapshot.map_or(old.time, |snapshot| snapshot.timestamp_ms()),
+        };
+        let name = if *name == own { format!("{own}.{}", old.version) } else { name.clone() };
+        Some((name, value.replacen(&format!(" {old}"), &format!(" {new}"), 1)))
     };
     let mut loads = Vec::from_iter(old.iter().filter(is_load).filter_map(kept));
     loads.sort_by_cached_key(|(_, value)| LoadMark::order_in(value));
     let next = loads.last().map_or(0, |(_, value)| LoadMark::order_in(value).saturating_add(1));
-    let commit = snapshot.map(|it| format!(" {}.{} {}", it.snapshot_id(), it.timestamp_ms(), mark.id.escaped()));
+    let commit = anchor.map(|anchor| format!(" {anchor} {}", mark.id.escaped()));
     loads.push((
         own,
         format!("{} {}{}", mark.fingerprint, next.max(Utc::now().timestamp()), commit.unwrap_or_default()),
@@ -87,20 +87,20 @@ pub(crate) struct InProperties {
 
 impl InProperties {
     /// The snapshot with which the engine's commit stands or falls. One that changed no row has made none of its own.
-    async fn snapshot_of<'a>(
-        &self,
-        id: &TableId,
-        table: &'a TableMetadata,
-        ticket_id: Option<&str>,
-    ) -> Result<Option<&'a SnapshotRef>> {
-        let query_id = |it: &'a SnapshotRef| it.summary().additional_properties.get("trino_query_id");
-        let latest = ancestors(table).find(|it| query_id(it).is_some());
+    async fn anchor_of(&self, id: &TableId, table: &TableMetadata, ticket_id: Option<&str>) -> Result<Option<Anchor>> {
+        let mut by_engine = ancestors(table)
+            .filter_map(|it| Some((anchor(it), it.summary().additional_properties.get("trino_query_id")?)));
+        let (latest, query_id) = by_engine.next().unzip();
         let (Some(engine), Some(ticket_id)) = (&self.engine, ticket_id) else { return Ok(latest) };
-        if latest.and_then(query_id).is_some_and(|query_id| ticket_id.contains(query_id)) {
+        if query_id.is_some_and(|query_id| ticket_id.contains(query_id)) {
             return Ok(latest);
         }
-        let anchor = engine.anchor(id, ticket_id).await?;
-        Ok(anchor.and_then(|anchor| table.snapshot_by_id(anchor.split('.').next()?.parse().ok()?)).or(latest))
+        let told = engine.anchor(id, ticket_id).await?.and_then(|told| {
+            let told = Anchor::parse(&told)?;
+            let own = anchor(table.snapshot_by_id(told.version)?);
+            Some(if told.is_borrowed { own.borrowed() } else { own })
+        });
+        Ok(told.or(latest.map(Anchor::borrowed)))
     }
 }
 
@@ -129,8 +129,8 @@ impl LoadIds for InProperties {
             let Some(table) = if_readable(self.catalog.load(id).await)? else { return Ok(false) };
             if recorded(&table.metadata, &mark.id).is_none() {
                 let same = TableRequirement::UuidMatch { uuid: table.metadata.uuid() };
-                let snapshot = self.snapshot_of(id, &table.metadata, ticket_id.as_deref()).await?.map(|it| &**it);
-                self.catalog.commit(id, &[same], &record(&table.metadata, mark, snapshot)).await?;
+                let anchor = self.anchor_of(id, &table.metadata, ticket_id.as_deref()).await?;
+                self.catalog.commit(id, &[same], &record(&table.metadata, mark, anchor)).await?;
             }
             Ok::<_, Error>(true)
         };
