@@ -1,7 +1,7 @@
 //! Blocking work as streams, off the async runtime and never far ahead of the reader.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -56,6 +56,25 @@ pub(crate) fn in_order<I: Send + 'static, T: Send + 'static>(
         })
     });
     started.and_then(|result| async { result.await.map_err(|_| lost())? }).boxed()
+}
+
+/// Does `work` on each item on this thread, helped by the pool's threads as they fall idle, and gives the results in
+/// order. Left to the pool alone, it would wait behind the encoding of the rows before, which would then wait for it.
+pub(crate) fn with_help<I: Send + 'static, T: Send + 'static>(
+    items: Vec<I>,
+    work: fn(I) -> Result<T>,
+) -> Result<Vec<T>> {
+    let (count, (sender, receiver)) = (items.len(), std::sync::mpsc::channel());
+    let queue = Arc::new(Mutex::new(items.into_iter().enumerate()));
+    let take_turns = move || {
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        std::iter::from_fn(next).for_each(|(at, item)| drop(sender.send((at, guarded(|| work(item))))));
+    };
+    (1..rayon::current_num_threads().min(count)).for_each(|_| rayon::spawn(take_turns.clone()));
+    take_turns();
+    let mut results = Vec::from_iter(receiver.iter().take(count));
+    results.sort_unstable_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Does `work`, which may wait for a disk or a store, on several items at once, and gives the results in order.

@@ -30,5 +30,7 @@ pub use object_store;
 
 pub use crate::failure::Secrets;
 pub use crate::options::{Credentials, StorageOptions};
+#[doc(hidden)]
+pub use crate::parquet::stored_layout;
 pub use crate::parquet::{Codec, ParquetSerializer};
 pub use crate::storage::Storage;

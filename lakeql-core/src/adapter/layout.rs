@@ -23,29 +23,24 @@ pub fn expand(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(if expanded == *array.data_type() { array.clone() } else { cast(array, &expanded)? })
 }
 
-/// The arrays of each column, so that one column can be freed before the next is worked on.
-pub fn by_column(batches: Vec<RecordBatch>) -> Vec<Vec<ArrayRef>> {
-    let column = |at| batches.iter().map(|batch| batch.column(at).clone()).collect();
-    (0..batches.first().map_or(0, RecordBatch::num_columns)).map(column).collect()
-}
-
 /// About how many bytes a conformed batch's values take. Unlike Arrow's own measures, it counts
 /// only what lies within a slice, at every depth.
 pub fn batch_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| value_bytes(column)).sum()
+    batch.columns().iter().map(|column| array_bytes(column)).sum()
 }
 
-fn value_bytes(array: &dyn Array) -> usize {
+/// The same of one array.
+pub fn array_bytes(array: &dyn Array) -> usize {
     let span = |offsets: &[i32]| (offsets[offsets.len() - 1] - offsets[0]) as usize;
-    let items = |offsets: &[i32], items: &dyn Array| value_bytes(&items.slice(offsets[0] as usize, span(offsets)));
+    let items = |offsets: &[i32], items: &dyn Array| array_bytes(&items.slice(offsets[0] as usize, span(offsets)));
     let (each, rest) = match array.data_type() {
         DataType::Utf8 => (4, span(array.as_string::<i32>().offsets())),
         DataType::Binary => (4, span(array.as_binary::<i32>().offsets())),
-        DataType::Dictionary(..) => (4, value_bytes(array.as_any_dictionary().values())),
+        DataType::Dictionary(..) => (4, array_bytes(array.as_any_dictionary().values())),
         DataType::FixedSizeBinary(width) => (*width as usize, 0),
         DataType::List(_) => (4, items(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())),
         DataType::Map(..) => (4, items(array.as_map().offsets(), array.as_map().entries())),
-        DataType::Struct(_) => (0, array.as_struct().columns().iter().map(|field| value_bytes(field)).sum()),
+        DataType::Struct(_) => (0, array.as_struct().columns().iter().map(|field| array_bytes(field)).sum()),
         other => (other.primitive_width().unwrap_or(1), 0),
     };
     each * array.len() + rest

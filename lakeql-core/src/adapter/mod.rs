@@ -25,7 +25,7 @@ pub use self::commit::{Change, Commit, Effect, KeySync, LoadMark, PartitionSlice
 pub use self::data_file::{ColumnStatistics, DataFile, FileStatistics, partition_text};
 pub use self::evolution::{Alteration, Evolution};
 pub use self::file_pages::{FilePages, PAGE_PROPERTY_PREFIX};
-pub use self::layout::{batch_bytes, by_column, expand, expanded_type};
+pub use self::layout::{array_bytes, batch_bytes, expand, expanded_type};
 pub use self::packer::{Packer, Payload, PayloadBody};
 pub use self::serializer::{FileFormat, Serialized, Serializer};
 pub use self::source::{DataSource, SqlOutput};

@@ -30,7 +30,7 @@ pub(super) fn layout(ty: &ColumnType) -> Option<DataType> {
 }
 
 /// The array in a compact layout, if it comes in one and `ty` holds every value as it stands.
-pub(super) fn keep(array: &ArrayRef, ty: &ColumnType) -> Option<ArrayRef> {
+pub fn keep(array: &ArrayRef, ty: &ColumnType) -> Option<ArrayRef> {
     match (array.data_type(), ty) {
         (&DataType::Decimal64(_, scale), &ColumnType::Decimal(precision @ ..=18, kept)) if scale == kept as i8 => {
             let (decimals, limit) = (array.as_primitive::<Decimal64Type>(), 10_u64.pow(precision.into()));
@@ -68,7 +68,7 @@ pub(crate) fn join(mut arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
 }
 
 /// A batch with the names of `schema`, and each array's own layout.
-pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+pub fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let pairs = || schema.fields().iter().zip(&arrays);
     let differs = |(field, array): (&FieldRef, &ArrayRef)| {
         field.data_type() != array.data_type() && (is_compact(field.data_type()) || is_compact(array.data_type()))

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, TimestampMillisecondArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, TimestampMillisecondArray};
 use arrow::compute::{CastOptions, DatePart, cast_with_options, date_part};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
-use lakeql_types::cast::{Caster, Leeway, relabel_array};
+use lakeql_types::cast::{Caster, Leeway, Nulls, relabel_array};
 
 use super::fingerprint::fingerprint;
 use super::flags::unsettled;
@@ -133,13 +133,15 @@ impl Conformer {
             }
         }
         let mut arrays: Vec<ArrayRef> = Vec::with_capacity(self.schema.fields().len());
+        let mut nulls = Nulls::new(rows);
         for (step, field) in self.steps.iter().zip(self.schema.fields()) {
             let array = match &step.source {
+                Source::Input(from, _) if Nulls::is_all(batch.column(*from)) => nulls.of(field.data_type()),
                 Source::Input(from, caster) => match step.as_compact(batch.column(*from)) {
                     Some(kept) => kept,
                     None => relabel_array(&caster.cast(batch.column(*from), first_row)?, field.data_type())?,
                 },
-                Source::Null => new_null_array(&step.column.ty.to_arrow(), rows),
+                Source::Null => nulls.of(field.data_type()),
                 Source::Deletion => Arc::new(deletions.clone().expect("a flag of deletions has its marker")),
                 Source::LoadTime(millis) => load_time(*millis, rows, &step.column.ty)?,
                 Source::Component(from, part) => {

@@ -50,6 +50,7 @@ fn add_hashes(array: &dyn Array, seed: u64, rows: &mut [u64]) {
     let wide = |value: i128| value as u64 ^ mix((value >> 64) as u64);
     let micros = |value: i64| wide(i128::from(value) * 1000);
     match array.data_type() {
+        _ if array.null_count() == array.len() => {}
         DataType::Boolean => sink.add(array.as_boolean().values().iter().map(u64::from)),
         DataType::Int8 => sink.numbers::<Int8Type>(|value| value as u64),
         DataType::Int16 => sink.numbers::<Int16Type>(|value| value as u64),

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use arrow::row::{RowConverter, SortField};
 
 use super::folder;
-use crate::adapter::{by_column, expand, expanded_type};
+use crate::adapter::{expand, expanded_type};
 use crate::conform::compact;
 use crate::conform::fingerprint::row_hashes;
 use crate::{Error, Ident, Result};
@@ -121,7 +121,10 @@ fn gather(batches: Vec<RecordBatch>, members: impl IntoIterator<Item = (usize, V
     let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(Vec::new()) };
     let mut pieces: Vec<_> = members.into_iter().map(|(at, rows)| (at, UInt32Array::from(rows), Vec::new())).collect();
     // A column at a time, which then stays in the cache, and is freed before the next.
-    for arrays in by_column(batches) {
+    let column = |at| Vec::from_iter(batches.iter().map(|batch| batch.column(at).clone()));
+    let columns = Vec::from_iter((0..schema.fields().len()).map(column));
+    drop(batches);
+    for arrays in columns {
         let column = compact::join(arrays)?;
         for (_, rows, taken) in &mut pieces {
             taken.push(compact::trim(take(&column, rows, None)?)?);

@@ -12,6 +12,8 @@ pub(crate) mod insert_into;
 pub use lakeql_types::cast::Caster;
 
 pub use self::insert_into::{InsertFrom, Staging, StagingTable};
+#[doc(hidden)]
+pub use crate::conform::compact::{batch as compact_batch, keep as keep_compact};
 pub use crate::conform::fingerprint::row_hashes;
 pub use crate::driver::{Fate, Job, Landing, Load, Settings, Staged, Steps, Strategy, Target, Task, Terms};
 pub use crate::files::{FileWriter, SpillFile, Spilled};

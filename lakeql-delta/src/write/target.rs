@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
-use lakeql_core::adapter::{Alteration, DataFile, LoadMark};
+use lakeql_core::adapter::{Alteration, Batches, DataFile, LoadMark};
 use lakeql_core::strategy::FileWriter;
 use lakeql_core::{Outcome, Records, Result, StorageOps, TableDefinition};
 use lakeql_storage::ParquetSerializer;
@@ -93,13 +94,18 @@ impl Target {
 
     /// Writes rows that have the table's columns.
     pub async fn write(&self, rows: Records) -> Result<Written> {
+        self.write_batches(rows.schema().clone(), rows.boxed()).await
+    }
+
+    /// The same of batches whose columns may have a denser layout.
+    pub async fn write_batches(&self, schema: SchemaRef, rows: Batches) -> Result<Written> {
         let TableDefinition { columns, partitioning, .. } = &self.definition;
         let partition_columns = partitioning.iter().filter_map(|by| columns.iter().position(|it| it.name == by.column));
         let (storage, serializer) = (Arc::new(self.lake.storage.clone()), Arc::new(ParquetSerializer::default()));
         let stem = format!("part-{}", uuid::Uuid::new_v4().simple());
         let writer = FileWriter::new(storage, serializer, self.log.folder.clone(), stem);
         let writer = writer.partition_columns(partition_columns.collect());
-        Ok(Written { files: writer.write(rows.schema().clone(), rows.boxed()).await?, own: true })
+        Ok(Written { files: writer.write(schema, rows).await?, own: true })
     }
 
     pub async fn commit(&self, operation: &'static str, written: Written, removal: Removal) -> Result<()> {

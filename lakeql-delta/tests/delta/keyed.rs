@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use lakeql_core::{LoadStrategy, Receipt, Write};
+use lakeql_core::{LoadStrategy, Receipt, SchemaMode, Write};
 use parquet::data_type::{Int64Type, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -39,6 +39,20 @@ async fn rows_outside_the_range_of_the_keys_are_not_read() {
     fs::write(file, bytes).unwrap();
     assert_eq!(counts(upsert(&lake, "SELECT 101 AS id").await.await.unwrap()), [1, 0, 0]);
     assert!(upsert(&lake, "SELECT 100 AS id").await.await.is_err());
+}
+
+#[tokio::test]
+async fn keys_and_values_that_files_hold_as_codes_or_narrow_decimals_match_and_stay() {
+    let columns =
+        "'k' || (value % 5) AS a, CAST(value / 5 AS decimal(9,2)) AS b, nullif('v' || (value % 3), 'v0') AS v";
+    let rows = |count| format!("SELECT {columns} FROM range({count})");
+    let lake = Fixture::with(&[&format!("CREATE TABLE t AS {}", rows(5000))]).await;
+    let write = async |query: &str| lake.lake.write("t", lake.query(query).await, LoadStrategy::upsert(["a", "b"]));
+    let mirror = async |count| counts(write(&rows(count)).await.delete_missing(true).await.unwrap());
+    assert_eq!(mirror(4990).await, [0, 0, 10]);
+    let keys_alone = format!("SELECT a, b, 1 AS n FROM ({})", rows(7));
+    assert_eq!(counts(write(&keys_alone).await.schema(SchemaMode::Evolve).await.unwrap()), [0, 7, 0]);
+    assert_eq!(mirror(5000).await, [10, 0, 0]);
 }
 
 #[tokio::test]

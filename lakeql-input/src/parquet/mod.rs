@@ -15,11 +15,10 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
-use rayon::prelude::*;
 
 use crate::ReadProgress;
 use crate::align::batch_of;
-use crate::parallel::{guarded, on_thread};
+use crate::parallel::{guarded, on_thread, with_help};
 use crate::reader::Reader;
 use crate::source::{AHEAD_BYTES, Cursor, Source};
 
@@ -113,8 +112,10 @@ impl Decoding {
         let decoders = shares.chain(self.columns.is_empty().then_some(&[][..])).map(decoder);
         let (mut decoders, mut rows) = (decoders.collect::<Result<Vec<_>, _>>().map_err(invalid)?, 0);
         loop {
-            let pieces: Vec<_> = decoders.par_iter_mut().with_max_len(1).filter_map(Iterator::next).collect();
-            let pieces = pieces.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let pieces: Vec<_>;
+            let decoded = with_help(decoders, |mut decoder| Ok((decoder.next().transpose()?, decoder)))?;
+            (pieces, decoders) = decoded.into_iter().unzip();
+            let pieces = Vec::from_iter(pieces.into_iter().flatten());
             let Some(count) = pieces.first().map(RecordBatch::num_rows) else { break };
             let mut arrays = vec![Arc::new(NullArray::new(count)) as ArrayRef; self.schema.fields().len()];
             for (at, array) in self.columns.iter().zip(pieces.iter().flat_map(RecordBatch::columns)) {

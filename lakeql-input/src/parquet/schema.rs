@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use lakeql_core::ColumnType;
+use lakeql_storage::stored_layout;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{ConvertedType, Encoding, LogicalType, Type as Physical};
+use parquet::basic::{LogicalType, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int96Type;
 use parquet::errors::ParquetError;
@@ -28,33 +29,22 @@ pub(super) fn schema(cursor: &Cursor, options: &Options) -> Result<SchemaRef, Pa
             return Ok(field.clone());
         }
         let field = Field::clone(field).with_data_type(plain(field.data_type()));
-        let compact = !options.plain_layouts && leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0;
         Ok(Arc::new(match (leaf.physical_type(), leaf.logical_type_ref(), field.data_type().clone()) {
             (Physical::INT96, _, DataType::Timestamp(_, zone)) => {
                 field.with_data_type(DataType::Timestamp(int96_unit(cursor, file.metadata(), index, leaf)?, zone))
             }
             (_, Some(LogicalType::Uuid), _) => field.with_metadata(ColumnType::Uuid.to_field("").metadata().clone()),
-            (Physical::INT32 | Physical::INT64, _, DataType::Decimal128(precision @ ..=18, scale)) if compact => {
-                field.with_data_type(DataType::Decimal64(precision, scale))
-            }
-            (_, _, DataType::Utf8) if compact && is_coded_text(file.metadata(), index, leaf) => {
-                field.with_data_type(DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+            (_, _, ty)
+                if !options.plain_layouts
+                    && let Some(layout) = stored_layout(file.metadata(), index, &ty) =>
+            {
+                field.with_data_type(layout)
             }
             _ => field,
         }))
     };
     let fields = file.schema().fields().iter().map(|field| map_leaves(field, &mut adjust));
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
-}
-
-/// Whether a column is mostly codes into small dictionaries. A value in full would take over four bytes.
-fn is_coded_text(file: &ParquetMetaData, index: usize, leaf: &ColumnDescPtr) -> bool {
-    let chunks = || file.row_groups().iter().map(|group| group.column(index));
-    let is_coded = |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
-    let surplus = chunks().map(|chunk| chunk.uncompressed_size() as f64 - 2.0 * chunk.num_values() as f64);
-    leaf.converted_type() == ConvertedType::UTF8
-        && chunks().all(|chunk| chunk.encodings().any(is_coded))
-        && surplus.sum::<f64>() < 0.0
 }
 
 /// The layout that a write wants, whichever the file's writer had in memory.

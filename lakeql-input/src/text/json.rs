@@ -18,6 +18,8 @@ use crate::source::Source;
 
 /// Objects that have few of many keys take far more room as columns than as text.
 const BATCH_CELLS: usize = 1 << 20;
+/// What a short key and its value take as text.
+const PAIR_BYTES: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Framing {
@@ -123,8 +125,11 @@ impl TextFiles for JsonFiles {
     }
 
     fn chunk_bytes(&self, seen: &Seen, plan: &Layout) -> usize {
-        let objects = BATCH_CELLS / plan.readings().len().max(1);
-        (seen.bytes / seen.objects.max(1)).saturating_mul(objects).clamp(4096, CHUNK_BYTES)
+        let object_bytes = (seen.bytes / seen.objects.max(1)).max(1);
+        // A column that a batch lacks takes no room, and each object brings few of those that it has.
+        let if_all_differ = (BATCH_CELLS / object_bytes.div_ceil(PAIR_BYTES)).isqrt();
+        let objects = (BATCH_CELLS / plan.readings().len().max(1)).max(if_all_differ);
+        object_bytes.saturating_mul(objects).clamp(4096, CHUNK_BYTES)
     }
 
     fn parse(&self, chunk: Chunk, plan: &Layout, schema: &SchemaRef, sample: Option<&Seen>) -> Result<Parsed> {

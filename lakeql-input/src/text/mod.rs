@@ -30,6 +30,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// A guess reads about this much of all files together, so that small ones are not parsed twice.
 const SAMPLE_BYTES: usize = 16 << 20;
 const LEAST_SAMPLE_BYTES: usize = 16 << 10;
+/// Checking a chunk against a guess costs as much, for each column, as a first pass over this many bytes.
+const CHECK_BYTES: usize = 64;
 /// How many files are opened before their turn, so that a store has their first bytes on the way.
 const FILES_AHEAD: usize = 4;
 
@@ -117,14 +119,13 @@ pub(crate) async fn open<T: TextFiles>(
     }
     let guessing = ends < input.sources.len();
     let plan = input.files.decide(&seen).map_err(|error| if guessing { wrong_guess() } else { error })?;
+    let (size, readings) = (input.files.chunk_bytes(&seen, &plan), T::readings(&plan));
     // Beside decimal commas, a value as plain as 1.234 is in doubt, and the check sees only unusual ones.
-    if guessing && T::readings(&plan).iter().any(|reading| reading.has_decimal_comma()) {
+    let is_unsafe = readings.iter().any(|reading| reading.has_decimal_comma());
+    if guessing && (is_unsafe || size < readings.len() * CHECK_BYTES) {
         return Err(wrong_guess());
     }
-    T::readings(&plan)
-        .into_iter()
-        .filter_map(|reading| reading.note.clone())
-        .for_each(|note| input.reader.progress.note(note));
+    readings.into_iter().filter_map(|reading| reading.note.clone()).for_each(|note| input.reader.progress.note(note));
 
     // With only its folder's columns, an empty new file would seem to lack all the others.
     let is_blank = input.reader.options.new_files && !guessing && T::is_blank(&seen);
@@ -132,7 +133,7 @@ pub(crate) async fn open<T: TextFiles>(
     let columns = input.files.columns(&plan);
     let (own, shared) = (Column::to_arrow_schema(&columns), partitions.within(&columns));
     let (added, schema) = partitions.beside(&own);
-    let (size, with) = (input.files.chunk_bytes(&seen, &plan), schema.clone());
+    let with = schema.clone();
     let parsed = input.each_chunk(size, usize::MAX, move |files, chunk| {
         let source = chunk.place.source.clone();
         let Parsed { batch, rejects } = files.parse(chunk, &plan, &own, guessing.then_some(&seen))?;

@@ -48,6 +48,24 @@ fn values_of_different_kinds_become_text() {
 }
 
 #[test]
+fn rows_with_few_of_many_keys_keep_each_value_in_its_place() {
+    let row = |at: usize| format!("{{\"k{}\":{at},\"in\":{{\"f{}\":[{at}]}}}}\n", at % 1500, at / 1000);
+    let batch = read(Folder::new().file("a.jsonl", String::from_iter((0..3000).map(row))), &[]).unwrap();
+    for (at, inner) in [(7, "{f0: [7], f1: ∅, f2: ∅}"), (2999, "{f0: ∅, f1: ∅, f2: [2999]}")] {
+        let mut expected = vec!["∅".to_owned(); 1501];
+        (expected[1], expected[at % 1500 + 1]) = (inner.into(), at.to_string());
+        assert_eq!(rows(&batch.slice(at, 1)), [expected.join("|")]);
+    }
+}
+
+#[test]
+fn a_text_longer_than_a_short_token_counts_is_whole() {
+    let texts = [65_535, 65_536].map(|length| "x".repeat(length));
+    let loaded = load("a.jsonl", String::from_iter(texts.iter().map(|text| format!("{{\"a\":\"{text}\"}}\n"))));
+    assert!(loaded == format!("a varchar\n{}", texts.join("\n")));
+}
+
+#[test]
 fn an_object_with_ever_new_keys_is_a_map() {
     let loaded = load("a.jsonl", String::from_iter((0..1500).map(|at| format!("{{\"m\":{{\"k{at}\":{at}}}}}\n"))));
     assert!(loaded.starts_with("m map(varchar, bigint)\n{k0: 0}\n") && loaded.ends_with("{k1499: 1499}"));

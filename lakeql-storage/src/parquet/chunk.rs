@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef};
 use bytes::Bytes;
-use lakeql_core::adapter::batch_bytes;
+use lakeql_core::adapter::array_bytes;
 use parquet::basic::{Encoding, EncodingMask, PageType};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -53,13 +53,11 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub fn new(descriptor: ColumnDescPtr, Leaf { values, levels }: Leaf, style: Style) -> Result<Self> {
-        let (count, mut bytes) = (values.iter().map(|array| array.len()).sum(), levels.slots());
-        for array in &values {
-            bytes += batch_bytes(&RecordBatch::try_from_iter([("", array.clone())])?);
-        }
+    pub fn new(descriptor: ColumnDescPtr, Leaf { values, levels }: Leaf, style: Style) -> Self {
+        let count = values.iter().map(|array| array.len()).sum();
+        let bytes = levels.slots() + values.iter().map(|array| array_bytes(array)).sum::<usize>();
         let page_slots = levels.slots().div_ceil(bytes.div_ceil(PAGE_BYTES));
-        Ok(Self { style, descriptor, values, count, nans: 0, levels, page_slots, pages: Vec::new(), statistics: None })
+        Self { style, descriptor, values, count, nans: 0, levels, page_slots, pages: Vec::new(), statistics: None }
     }
 
     /// The bytes of one plainly encoded value of a fixed width.

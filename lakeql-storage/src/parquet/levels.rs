@@ -93,25 +93,28 @@ fn count(levels: &[u8], wanted: u8) -> usize {
 }
 
 /// The leaves of a column of lists, maps, structs and flat types, in the order of the file's schema.
-pub(super) fn leaves(field: &Field, arrays: Vec<ArrayRef>) -> Result<Vec<Leaf>> {
-    let rows = arrays.iter().map(|array| array.len()).sum();
+/// `arrays` have the values of the rows that `nulls` leaves, with or without NULLs between them.
+pub(super) fn leaves(
+    field: &Field,
+    rows: usize,
+    nulls: Option<NullBuffer>,
+    arrays: Vec<ArrayRef>,
+) -> Result<Vec<Leaf>> {
     if field.data_type().is_nested() {
         let (slots, mut leaves) = (Slots { repetition: vec![0; rows], definition: vec![0; rows] }, Vec::new());
-        descend(field, arrays, slots, Depth::default(), &mut leaves)?;
+        descend(field, nulls, arrays, slots, Depth::default(), &mut leaves)?;
         return Ok(leaves);
     }
-    check_required(field, &arrays)?;
-    let nulls = all_nulls(&arrays);
-    Ok(vec![Leaf { values: without_nulls(arrays)?, levels: Levels::Flat { rows, nulls } }])
+    Ok(vec![Leaf { values: values(field, nulls.as_ref(), arrays)?, levels: Levels::Flat { rows, nulls } }])
 }
 
-/// The format has no way to write such a NULL, and readers would move later values into its place.
-fn check_required(field: &Field, arrays: &[ArrayRef]) -> Result<()> {
-    if field.is_nullable() || arrays.iter().all(|array| array.null_count() == 0) {
-        return Ok(());
+fn values(field: &Field, nulls: Option<&NullBuffer>, arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    // The format has no way to write such a NULL, and readers would move later values into its place.
+    if nulls.is_some() && !field.is_nullable() {
+        let refusal = Error::constraint(format!("{:?} is NOT NULL, and would get a NULL", field.name()));
+        return Err(ParquetError::External(refusal.into()));
     }
-    let refusal = Error::constraint(format!("{:?} is NOT NULL, and would get a NULL", field.name()));
-    Err(ParquetError::External(refusal.into()))
+    arrays.into_iter().map(|array| without_nulls(&array)).collect()
 }
 
 fn all_nulls(arrays: &[ArrayRef]) -> Option<NullBuffer> {
@@ -125,12 +128,11 @@ fn all_nulls(arrays: &[ArrayRef]) -> Option<NullBuffer> {
     all.finish()
 }
 
-fn without_nulls(arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
-    let dense = |array: ArrayRef| match array.nulls() {
-        Some(nulls) if nulls.null_count() > 0 => Ok(filter(&array, &BooleanArray::new(nulls.inner().clone(), None))?),
-        _ => Ok(array),
-    };
-    arrays.into_iter().map(dense).collect()
+pub(super) fn without_nulls(array: &ArrayRef) -> Result<ArrayRef> {
+    match array.nulls() {
+        Some(nulls) if nulls.null_count() > 0 => Ok(filter(array, &BooleanArray::new(nulls.inner().clone(), None))?),
+        _ => Ok(array.clone()),
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -139,31 +141,31 @@ struct Depth {
     definition: u8,
 }
 
-/// `arrays` have one row for each slot that is defined down to `depth`.
+/// `nulls` has one row for each slot that is defined down to `depth`.
 fn descend(
     field: &Field,
-    mut arrays: Vec<ArrayRef>,
+    nulls: Option<NullBuffer>,
+    arrays: Vec<ArrayRef>,
     mut slots: Slots,
     mut depth: Depth,
     out: &mut Vec<Leaf>,
 ) -> Result<()> {
-    check_required(field, &arrays)?;
+    let arrays = values(field, nulls.as_ref(), arrays)?;
     if field.is_nullable() {
         let levels = slots.definition.iter_mut();
-        match all_nulls(&arrays) {
+        match nulls {
             Some(nulls) => {
                 let reached = levels.filter(|level| **level == depth.definition);
                 reached.zip(&nulls).for_each(|(level, valid)| *level += u8::from(valid));
             }
             None => levels.for_each(|level| *level += u8::from(*level == depth.definition)),
         }
-        arrays = without_nulls(arrays)?;
         depth.definition += 1;
     }
     match field.data_type() {
         DataType::Struct(fields) => fields.iter().enumerate().try_for_each(|(at, field)| {
-            let arrays = arrays.iter().map(|array| array.as_struct().column(at).clone()).collect();
-            descend(field, arrays, slots.clone(), depth, out)
+            let arrays = Vec::from_iter(arrays.iter().map(|array| array.as_struct().column(at).clone()));
+            descend(field, all_nulls(&arrays), arrays, slots.clone(), depth, out)
         }),
         DataType::List(item) | DataType::Map(item, _) => {
             let (offsets, items): (Vec<_>, Vec<_>) = arrays.iter().map(offsets_and_items).unzip();
@@ -171,7 +173,7 @@ fn descend(
                 offsets.iter().flat_map(|offsets| offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize));
             let inner = Depth { repetition: depth.repetition + 1, definition: depth.definition + 1 };
             let slots = expand(&slots, lengths, items.iter().map(|items| items.len()).sum(), inner);
-            descend(item, items, slots, inner, out)
+            descend(item, all_nulls(&items), items, slots, inner, out)
         }
         _ => {
             out.push(Leaf { values: arrays, levels: Levels::Nested(slots) });

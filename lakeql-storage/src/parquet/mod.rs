@@ -9,6 +9,8 @@ mod bytes_column;
 mod chunk;
 mod codec;
 mod dictionary;
+mod gather;
+mod layout;
 mod levels;
 mod number_column;
 mod pack;
@@ -17,26 +19,25 @@ mod schema;
 mod statistics;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use lakeql_core::adapter::{FileFormat, Serialized, batch_bytes};
+use lakeql_core::adapter::{FileFormat, Serialized};
 use lakeql_core::{Error, Result, Serializer};
 use parquet::errors::ParquetError;
 use tokio::sync::{Semaphore, oneshot};
 
 use self::chunk::{Encoded, Style};
 pub use self::codec::Codec;
+use self::gather::Gatherer;
+pub use self::layout::stored_layout;
 use self::row_group::{Encoder, File};
 
 const GROUP_BYTES: usize = 20 << 20;
-const GROUP_ROWS: usize = 1 << 20;
-/// What an array costs in memory beside its values.
-const ARRAY_OVERHEAD: usize = 128;
 
 /// Writes Parquet that every engine reads: dictionary and plain encodings in version 1 pages, with statistics
 /// for each row group. A field's `PARQUET:field_id` metadata becomes its id.
@@ -105,15 +106,13 @@ impl Serializer for ParquetSerializer {
         schema: SchemaRef,
         batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> BoxStream<'static, Result<Serialized>> {
-        let encoder = Encoder::new(schema, self.style).map(Arc::new);
+        let encoder = Encoder::new(schema.clone(), self.style).map(Arc::new);
         let (file, encoder) = match encoder.and_then(|encoder| Ok((File::new(encoder.clone())?, encoder))) {
             Ok(started) => started,
             Err(error) => return stream::iter([Err(failed(error))]).boxed(),
         };
         let permits = self.encoding.clone();
-        self.open_files.fetch_add(1, Relaxed);
-        let groups =
-            Gatherer { batches, rest: None, most_bytes: self.group_bytes, open_files: self.open_files.clone() };
+        let groups = Gatherer::new(schema, batches, self.group_bytes, self.open_files.clone());
         let encoded = groups.into_stream().and_then(move |group| {
             let (encoder, permits) = (encoder.clone(), permits.clone());
             async move {
@@ -155,55 +154,4 @@ fn on_pool<T: Send + 'static, Work: FnOnce() -> parquet::errors::Result<T> + Sen
 fn failed(error: ParquetError) -> Error {
     let own = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref().cloned());
     own.unwrap_or_else(|| Error::storage(format!("cannot encode Parquet: {error}")).with_source(error))
-}
-
-/// Cuts batches into row groups.
-struct Gatherer {
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    rest: Option<RecordBatch>,
-    most_bytes: usize,
-    /// Counts this one while it lives.
-    open_files: Arc<AtomicUsize>,
-}
-
-impl Drop for Gatherer {
-    fn drop(&mut self) {
-        self.open_files.fetch_sub(1, Relaxed);
-    }
-}
-
-impl Gatherer {
-    fn into_stream(self) -> impl Stream<Item = Result<Vec<RecordBatch>>> {
-        stream::try_unfold(Some(self), |gatherer| async move {
-            let Some(mut gatherer) = gatherer else { return Ok(None) };
-            let mut group = Vec::new();
-            let more = gatherer.fill(&mut group).await?;
-            Ok((!group.is_empty()).then(|| (group, more.then_some(gatherer))))
-        })
-    }
-
-    /// Returns whether the input may have more.
-    async fn fill(&mut self, group: &mut Vec<RecordBatch>) -> Result<bool> {
-        let (mut bytes, mut rows) = (0, 0);
-        loop {
-            // All open files together gather under two full groups.
-            let least = self.most_bytes / 5;
-            let target = (9 * least / self.open_files.load(Relaxed)).clamp(least, self.most_bytes);
-            if bytes >= target || rows == GROUP_ROWS {
-                return Ok(true);
-            }
-            let next = match self.rest.take() {
-                None => self.batches.try_next().await?,
-                rest => rest,
-            };
-            let Some(batch) = next else { return Ok(false) };
-            let Some(row_bytes) = batch_bytes(&batch).checked_div(batch.num_rows()) else { continue };
-            let taken = batch.num_rows().min(GROUP_ROWS - rows).min((target - bytes).div_ceil(row_bytes.max(1)));
-            self.rest = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
-            let part = if self.rest.is_some() { batch.slice(0, taken) } else { batch };
-            bytes += batch_bytes(&part) + part.num_columns() * ARRAY_OVERHEAD;
-            rows += taken;
-            group.push(part);
-        }
-    }
 }

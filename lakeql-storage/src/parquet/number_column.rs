@@ -1,6 +1,7 @@
 //! Columns of booleans, integers, decimals, floats and UUIDs.
 
 use arrow::array::{Array, AsArray, BooleanBufferBuilder};
+use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, Decimal128Type};
 use parquet::basic::Encoding;
 use parquet::data_type::FixedLenByteArray;
@@ -24,9 +25,15 @@ pub(super) fn booleans(chunk: &mut Chunk) -> Result<()> {
 }
 
 /// The bits of every value as a signed integer. Decimals that come here fit one.
-fn take_words(chunk: &mut Chunk) -> Vec<i64> {
+fn take_words(chunk: &mut Chunk) -> ScalarBuffer<i64> {
     fn add<T: ArrowNativeType>(array: &dyn Array, words: &mut Vec<i64>, word: impl Fn(T) -> i64) {
         words.extend(array.to_data().buffer::<T>(0)[..array.len()].iter().map(|&value| word(value)));
+    }
+    if let [only] = &chunk.values[..]
+        && only.data_type().primitive_width() == Some(8)
+    {
+        let only = only.to_data();
+        return ScalarBuffer::new(only.buffers()[0].clone(), only.offset(), only.len());
     }
     let mut words = Vec::with_capacity(chunk.count);
     for array in std::mem::take(&mut chunk.values) {
@@ -38,7 +45,7 @@ fn take_words(chunk: &mut Chunk) -> Vec<i64> {
             _ => add::<i128>(&array, &mut words, |value| value as i64),
         }
     }
-    words
+    words.into()
 }
 
 fn plain_words(words: &[i64], width: usize, out: &mut Vec<u8>) {
@@ -105,7 +112,7 @@ fn keys_that_beat_deltas(count: usize, range: u64, delta_bits: f64) -> usize {
 pub(super) fn floats(chunk: &mut Chunk) -> Result<()> {
     let (bits, width) = (take_words(chunk), chunk.width());
     let dictionary = dictionary::of_numbers(&bits, bits.len() / 4);
-    let distinct = dictionary.as_ref().map_or(&bits, |(keys, _)| keys);
+    let distinct = dictionary.as_ref().map_or(&bits[..], |(keys, _)| keys);
     let single = |&bits: &i64| f64::from(f32::from_bits(bits as u32));
     let double = |&bits: &i64| f64::from_bits(bits as u64);
     let bounds =

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use lakeql_core::adapter::{Serialized, by_column};
+use lakeql_core::adapter::Serialized;
 use parquet::arrow::add_encoded_arrow_schema_to_metadata;
-use parquet::errors::{ParquetError, Result};
+use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
 use super::chunk::{Chunk, Encoded, Style};
+use super::gather::Group;
 use super::schema::{self, LeafField};
 use super::{levels, statistics};
 
@@ -36,17 +36,16 @@ impl Encoder {
         Ok(Self { schema, descriptor, leaves, first_leaves, style })
     }
 
-    pub fn encode(&self, batches: Vec<RecordBatch>) -> Result<Vec<Encoded>> {
-        if !batches.iter().all(|batch| schema::all_hold(batch.schema_ref().fields(), self.schema.fields())) {
-            return Err(ParquetError::General("a batch does not have the file's columns".into()));
-        }
+    pub fn encode(&self, Group { rows, columns }: Group) -> Result<Vec<Encoded>> {
         // Each column's task owns its arrays, so that memory is freed as the group progresses.
-        let columns = by_column(batches).into_par_iter().enumerate().with_max_len(1);
-        let encoded = columns.map(|(column, arrays)| {
+        let columns = columns.into_par_iter().enumerate().with_max_len(1);
+        let encoded = columns.map(|(column, gathered)| {
+            let nulls = gathered.nulls(rows);
             let places = self.first_leaves[column]..self.leaves.len();
-            let leaves = levels::leaves(self.schema.field(column), arrays)?.into_par_iter().zip(places);
+            let leaves =
+                levels::leaves(self.schema.field(column), rows, nulls, gathered.arrays)?.into_par_iter().zip(places);
             let encoded = leaves.with_max_len(1).map(|(leaf, at)| {
-                let mut chunk = Chunk::new(self.descriptor.column(at), leaf, self.style)?;
+                let mut chunk = Chunk::new(self.descriptor.column(at), leaf, self.style);
                 (self.leaves[at].encode)(&mut chunk)?;
                 chunk.close()
             });

@@ -233,6 +233,31 @@ async fn random_nested_columns_come_back() {
 }
 
 #[tokio::test]
+async fn columns_with_few_values_come_back_whichever_batches_have_them() {
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let sparse = |depth| {
+            // Of each hundred rows, none, a few or all keep their values.
+            let shares = [(); 10].map(|()| [0, 0, 3, 100][rng.usize(..4)]);
+            let hidden = BooleanArray::from_iter((0..1000).map(|row| rng.u8(..100) >= shares[row / 100]));
+            nullif(&random_nested(&mut rng, 1000, depth), &hidden).unwrap()
+        };
+        write(&batch([0, 0, 0, 1, 2].map(sparse).into()), 100).await;
+    }
+}
+
+#[tokio::test]
+async fn nulls_do_not_fill_a_row_group() {
+    let nothing = new_null_array(&DataType::Int64, 1000);
+    let one: ArrayRef = Arc::new(Int64Array::from_iter((0..1000).map(|row| (row == 7).then_some(1))));
+    let part = |at| batch((0..500).map(|column| if column % 20 == at { &one } else { &nothing }.clone()).collect());
+    let parts = Vec::from_iter((0..20).map(part));
+    let (file, statistics) = serialize(&ParquetSerializer::default(), part(0).schema(), parts).await.unwrap();
+    assert_eq!(Reader::try_new(file).unwrap().metadata().num_row_groups(), 1);
+    assert!(statistics.columns.iter().all(|column| column.nulls == Some(19_999)));
+}
+
+#[tokio::test]
 async fn plain_text_of_every_length_comes_back() {
     let texts = StringArray::from_iter_values((0..200).chain((0..70).rev()).map(|length| "x".repeat(length)));
     write(&batch(vec![Arc::new(texts)]), 90).await;

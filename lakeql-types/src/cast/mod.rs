@@ -3,6 +3,7 @@
 mod layout;
 mod leaf;
 mod nested;
+mod nulls;
 mod number;
 mod temporal;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use arrow::error::ArrowError;
 
 use self::leaf::Leaf;
 pub use self::leaf::all_pass;
+pub use self::nulls::Nulls;
 use crate::text::TimeZone;
 use crate::{Column, ColumnType, Error, Result};
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, BooleanArray, ListArray, MapArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StructArray,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int32Type, Int64Type, SchemaRef};
 
 use super::layout::{Layout, Node};
 use super::shape::Named;
 use super::tape::{Declared, MISSING, Tape, Token};
+use crate::cast::Nulls;
 use crate::infer::{ColumnReader, RELOAD, Reading};
 use crate::text::{self, Problem};
 use crate::{ColumnType, Error, Ident, Result};
@@ -32,11 +33,16 @@ impl Layout {
     /// `schema` is that of [`columns`](Self::columns).
     pub fn build(&self, tape: &Tape, schema: &SchemaRef) -> Result<(RecordBatch, Vec<BadRow>)> {
         let mut build = Build { tape, path: Vec::new(), bad: Vec::new() };
-        let slots = build.slots(&self.fields, &tape.rows);
-        let has = |at: &usize| BooleanArray::from(Vec::from_iter(slots[*at].iter().map(|slot| *slot != MISSING)));
-        let presence = Vec::from_iter(self.reported.iter().map(|at| Arc::new(has(at)) as ArrayRef));
-        let arrays = [build.fields(&self.fields, slots, schema.fields())?, presence].concat();
-        let options = RecordBatchOptions::new().with_row_count(Some(tape.rows.len()));
+        let (slots, rows) = (build.slots(&self.fields, &tape.rows), tape.rows.len());
+        let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::from(flags)) as ArrayRef;
+        let in_no_row = flags(BooleanBuffer::new_unset(rows));
+        let presence = Vec::from_iter(self.reported.iter().map(|at| match &slots[*at][..] {
+            [] => in_no_row.clone(),
+            slots => flags(slots.iter().map(|slot| *slot != MISSING).collect()),
+        }));
+        let mut arrays = build.fields(&self.fields, slots, schema.fields(), rows)?;
+        arrays.extend(presence);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
         build.bad.sort_by_key(|bad| bad.row);
         build.bad.dedup_by_key(|bad| bad.row);
         Ok((RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?, build.bad))
@@ -72,7 +78,8 @@ impl<'a> Build<'a> {
             (Node::Struct(fields), DataType::Struct(types)) => {
                 let (objects, nulls) = self.keep(node, slots, is_keyed);
                 let slots = self.slots(fields, &objects);
-                Ok(Arc::new(StructArray::try_new(types.clone(), self.fields(fields, slots, types)?, nulls)?))
+                let arrays = self.fields(fields, slots, types, objects.len())?;
+                Ok(Arc::new(StructArray::try_new(types.clone(), arrays, nulls)?))
             }
             (Node::Map(entry), DataType::Map(field, _)) if let DataType::Struct(types) = field.data_type() => {
                 let (maps, nulls) = self.keep(node, slots, is_keyed);
@@ -105,10 +112,10 @@ impl<'a> Build<'a> {
         (kept, nulls)
     }
 
-    /// For each field, the token of its value in each object.
+    /// For each field, the token of its value in each object; or nothing, if no object has it.
     fn slots(&mut self, fields: &Named<Node>, objects: &[u32]) -> Vec<Vec<u32>> {
         let tape = self.tape;
-        let mut slots = vec![vec![MISSING; objects.len()]; fields.list.len()];
+        let mut slots = vec![Vec::new(); fields.list.len()];
         let mut other_cases = HashMap::new();
         for (row, &object) in objects.iter().enumerate() {
             let mut likely = 0;
@@ -116,7 +123,11 @@ impl<'a> Build<'a> {
                 let name = tape.key(key);
                 let in_other_case =
                     || *other_cases.entry(name).or_insert_with(|| fields.position_ignoring_case(name, usize::MAX));
-                match fields.position(name, likely).or_else(in_other_case) {
+                let field = fields.position(name, likely).or_else(in_other_case);
+                if let Some(field) = field.filter(|field| slots[*field].is_empty()) {
+                    slots[field] = vec![MISSING; objects.len()];
+                }
+                match field {
                     Some(field) if slots[field][row] == MISSING => (slots[field][row], likely) = (value, field + 1),
                     Some(_) => self.fail(key, format!("the key {} comes twice", text::quote(name))),
                     None => self.fail(key, format!("the key {} is not among the fields", text::quote(name))),
@@ -131,11 +142,13 @@ impl<'a> Build<'a> {
         fields: &'a Named<Node>,
         slots: Vec<Vec<u32>>,
         types: &arrow::datatypes::Fields,
+        rows: usize,
     ) -> Result<Vec<ArrayRef>> {
-        let mut arrays = Vec::with_capacity(slots.len());
+        let (mut arrays, mut nulls) = (Vec::with_capacity(slots.len()), Nulls::new(rows));
         for (((name, node), slots), field) in fields.list.iter().zip(slots).zip(types) {
             self.path.push(name);
-            arrays.push(self.array(node, &slots, field.data_type())?);
+            let ty = field.data_type();
+            arrays.push(if slots.is_empty() { nulls.of(ty) } else { self.array(node, &slots, ty)? });
             self.path.pop();
         }
         Ok(arrays)

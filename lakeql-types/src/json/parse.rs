@@ -80,7 +80,7 @@ impl Parser<'_> {
             b'0'..=b'9' | b'-' if self.rest().get(1) != Some(&b'I') => Token::Number(self.number()?, Declared::No),
             _ => self.word()?,
         };
-        self.tape.tokens.push(token);
+        self.tape.push(token);
         Ok(())
     }
 
@@ -98,7 +98,7 @@ impl Parser<'_> {
                     return Err(self.expected("a key in double quotes"));
                 }
                 let key = self.string()?;
-                self.tape.tokens.push(Token::Text(key, Declared::No));
+                self.tape.push(Token::Text(key, Declared::No));
                 if !self.take(b':') {
                     return Err(self.expected("a colon"));
                 }

@@ -40,7 +40,7 @@ impl Tape {
     pub fn push_row<T: Serialize + ?Sized>(&mut self, row: &T) -> Done {
         let at = self.tokens.len();
         Value { tape: self, hint: Declared::No, json: false, depth: 0 }.put(row)?;
-        if !matches!(self.tokens.get(at), Some(Token::Object(_))) {
+        if !matches!(self.get(at), Some(Token::Object(_))) {
             return Err(Refusal("it is not a struct, a map or a JSON object, so it has no columns".into()));
         }
         if self.bytes.len().max(self.tokens.len()) > MAX_BYTES {
@@ -58,7 +58,7 @@ impl Tape {
 
     /// How much memory its rows take.
     pub fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.tokens[..])
+        self.bytes.len() + size_of_val(&self.tokens[..]) + size_of_val(&self.large[..])
     }
 
     pub fn row_count(&self) -> usize {
@@ -117,7 +117,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn push(self, token: Token) -> Done {
-        self.tape.tokens.push(token);
+        self.tape.push(token);
         Ok(())
     }
 
@@ -353,8 +353,11 @@ impl Container<'_> {
 
     #[inline]
     fn close(self) -> Done {
-        if let (true, Some(&Token::Text(digits, _))) = (self.is_number, self.tape.tokens.last()) {
-            self.tape.tokens.splice(self.opened.., [Token::Number(digits, Declared::No)]);
+        if self.is_number
+            && let Some(Token::Text(digits, _)) = self.tape.get(self.tape.tokens.len() - 1)
+        {
+            self.tape.tokens.truncate(self.opened);
+            self.tape.push(Token::Number(digits, Declared::No));
             return Ok(());
         }
         std::iter::once(self.opened).chain(self.variant).for_each(|opened| self.tape.close(opened));
@@ -398,7 +401,7 @@ impl ser::SerializeMap for Container<'_> {
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Done {
         let at = self.tape.tokens.len();
         self.value().put(key)?;
-        match (self.tape.tokens[self.opened], self.tape.tokens.get(at)) {
+        match (self.tape.token(self.opened as u32), self.tape.get(at)) {
             (Token::Map(_), _) | (_, Some(Token::Text(..))) => Ok(()),
             _ => Err(Refusal("it has a key that is not text, which cannot name a column".into())),
         }

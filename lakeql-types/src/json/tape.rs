@@ -67,6 +67,22 @@ pub(super) enum Token {
     Map(u32),
 }
 
+/// A token as a tape holds it, in half the room.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Packed {
+    Null(Declared),
+    Boolean(bool),
+    Integer(i32, Declared),
+    /// A start and a length.
+    Number(u32, u16, Declared),
+    Text(u32, u16, Declared),
+    List(u32),
+    Object(u32),
+    Map(u32),
+    /// An index among the tokens that fit none of these.
+    Large(u32),
+}
+
 /// The index of a NULL on every tape, which stands for a missing value.
 pub(super) const MISSING: u32 = 0;
 
@@ -74,7 +90,8 @@ pub(super) const MISSING: u32 = 0;
 #[derive(Debug)]
 pub struct Tape {
     pub(super) bytes: Vec<u8>,
-    pub(super) tokens: Vec<Token>,
+    pub(super) tokens: Vec<Packed>,
+    pub(super) large: Vec<Token>,
     /// The index of each row's token, which is an object.
     pub(super) rows: Vec<u32>,
 }
@@ -83,8 +100,8 @@ impl Tape {
     /// An empty tape, whose rows will be parsed from `text`: UTF-8 of less than 2 GiB.
     pub fn new(text: Vec<u8>) -> Self {
         let mut tokens = Vec::with_capacity(text.len() / 8 + 1);
-        tokens.push(Token::Null(Declared::No));
-        Self { bytes: text, tokens, rows: Vec::new() }
+        tokens.push(Packed::Null(Declared::No));
+        Self { bytes: text, tokens, large: Vec::new(), rows: Vec::new() }
     }
 
     /// The text that it was given, followed by bytes of its own.
@@ -92,30 +109,69 @@ impl Tape {
         &self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn token(&self, at: u32) -> Token {
-        self.tokens[at as usize]
+        let span = |start: u32, length: u16| Span { start, end: start + u32::from(length) };
+        match self.tokens[at as usize] {
+            Packed::Null(declared) => Token::Null(declared),
+            Packed::Boolean(value) => Token::Boolean(value),
+            Packed::Integer(value, declared) => Token::Integer(value.into(), declared),
+            Packed::Number(start, length, declared) => Token::Number(span(start, length), declared),
+            Packed::Text(start, length, declared) => Token::Text(span(start, length), declared),
+            Packed::List(end) => Token::List(end),
+            Packed::Object(end) => Token::Object(end),
+            Packed::Map(end) => Token::Map(end),
+            Packed::Large(index) => self.large[index as usize],
+        }
+    }
+
+    /// The token at an index that may be past the last.
+    #[inline]
+    pub(super) fn get(&self, at: usize) -> Option<Token> {
+        (at < self.tokens.len()).then(|| self.token(at as u32))
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, token: Token) {
+        let length = |span: Span| u16::try_from(span.end - span.start);
+        let packed = match token {
+            Token::Null(declared) => Packed::Null(declared),
+            Token::Boolean(value) => Packed::Boolean(value),
+            Token::Integer(value, declared) if let Ok(value) = value.try_into() => Packed::Integer(value, declared),
+            Token::Number(span, declared) if let Ok(length) = length(span) => {
+                Packed::Number(span.start, length, declared)
+            }
+            Token::Text(span, declared) if let Ok(length) = length(span) => Packed::Text(span.start, length, declared),
+            Token::List(end) => Packed::List(end),
+            Token::Object(end) => Packed::Object(end),
+            Token::Map(end) => Packed::Map(end),
+            _ => {
+                self.large.push(token);
+                Packed::Large(self.large.len() as u32 - 1)
+            }
+        };
+        self.tokens.push(packed);
     }
 
     /// Adds a container's token, for [`close`](Self::close) to complete.
     #[inline]
     pub(super) fn open(&mut self, container: fn(u32) -> Token) -> usize {
-        self.tokens.push(container(0));
+        self.push(container(0));
         self.tokens.len() - 1
     }
 
     #[inline]
     pub(super) fn close(&mut self, opened: usize) {
         let after = self.tokens.len() as u32;
-        if let Token::List(end) | Token::Object(end) | Token::Map(end) = &mut self.tokens[opened] {
+        if let Packed::List(end) | Packed::Object(end) | Packed::Map(end) = &mut self.tokens[opened] {
             *end = after;
         }
     }
 
     #[inline]
     fn after(&self, at: u32) -> u32 {
-        match self.token(at) {
-            Token::List(end) | Token::Object(end) | Token::Map(end) => end,
+        match self.tokens[at as usize] {
+            Packed::List(end) | Packed::Object(end) | Packed::Map(end) => end,
             _ => at + 1,
         }
     }

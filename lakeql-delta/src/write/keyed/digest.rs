@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArra
 use arrow::compute::{is_null, not, nullif};
 use arrow::datatypes::{DataType, Float64Type, UInt64Type};
 use arrow::row::{RowConverter, SortField};
-use lakeql_core::adapter::Rows;
+use lakeql_core::adapter::{Rows, expand};
 use lakeql_core::strategy::row_hashes;
 use lakeql_core::{Column, Ident, Result};
 use twox_hash::XxHash3_64;
@@ -49,15 +49,15 @@ impl Digester {
         Self { columns, keys, version, deletion, groups }
     }
 
-    /// The digests of rows whose first columns are [`Self::columns`], and whose positions rise from `first`.
-    pub fn digest(&self, rows: &RecordBatch, first: u64) -> Result<RecordBatch> {
+    /// The digests of rows whose first columns are [`Self::columns`].
+    pub fn digest(&self, rows: &RecordBatch, positions: UInt64Array) -> Result<RecordBatch> {
         let (count, absent) = (rows.num_rows(), Arc::new(NullArray::new(rows.num_rows())) as ArrayRef);
         let version = |at: usize| {
             Ok::<_, lakeql_core::Error>(nullif(&ordered(&rows.columns()[at..=at])?, &is_null(rows.column(at))?)?)
         };
         let mut arrays = vec![
             ordered(&rows.columns()[..self.keys])?,
-            Arc::new(UInt64Array::from_iter_values(first..first + count as u64)),
+            Arc::new(positions),
             self.version.map(version).transpose()?.unwrap_or(absent.clone()),
             self.deletion.map_or(absent, |at| rows.column(at).clone()),
         ];
@@ -76,7 +76,7 @@ impl Digester {
 fn ordered(columns: &[ArrayRef]) -> Result<ArrayRef> {
     let plain = |column: &ArrayRef| {
         if !column.data_type().is_floating() {
-            return Ok(column.clone());
+            return expand(column);
         }
         let floats = arrow::compute::cast(column, &DataType::Float64)?;
         // There is one NaN and one zero.

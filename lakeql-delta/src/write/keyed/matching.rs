@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::array::{BooleanBufferBuilder, RecordBatch, UInt64Array};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use hashbrown::HashTable;
@@ -13,7 +13,8 @@ use lakeql_core::{Column, ColumnType, Error, Result, VALID_TO};
 use super::bounds::Bounds;
 use super::buckets::{BUCKET_BYTES, Buckets};
 use super::digest::{Digester, Digests};
-use super::scan::{Piece, spawned};
+use super::scan::{Piece, Yields, spawned};
+use super::sieve::Sieve;
 use super::{Keyed, only};
 use crate::write::staging;
 
@@ -72,15 +73,16 @@ impl Keyed<'_> {
             Fates { given: BooleanBufferBuilder::new(0), hits: BTreeMap::new(), effect: [0; 3], clash: None };
         fates.given.resize(count as usize);
 
-        let (mut incoming, bounds) = self.incoming_digests(count).await?;
-        let (mut old, mut dealt) = (self.old_digests(bounds), Buckets::new(incoming.len()));
+        let (mut incoming, bounds, sieve) = self.incoming_digests(count).await?;
+        let (mut old, mut dealt) = (self.old_digests(bounds, sieve), Buckets::new(incoming.len()));
         while incoming.len() > 1
             && let Some(digests) = old.try_next().await?
         {
             deal(&mut dealt, &digests).await?;
         }
         let nothing = self.digester(&rows.columns);
-        let nothing = nothing.digest(&RecordBatch::new_empty(Column::to_arrow_schema(&nothing.columns)), 0)?;
+        let nothing = nothing
+            .digest(&RecordBatch::new_empty(Column::to_arrow_schema(&nothing.columns)), UInt64Array::new_null(0))?;
         for bucket in 0..incoming.len() {
             let new = incoming.take(bucket).await?.unwrap_or_else(|| nothing.clone());
             let old = if incoming.len() > 1 { dealt.drain(bucket) } else { old.by_ref().boxed() };
@@ -165,13 +167,15 @@ impl Keyed<'_> {
         Digester::new(columns, &self.commit.rows, self.keys, self.version(), self.compared().unwrap_or_default())
     }
 
-    async fn incoming_digests(&self, count: u32) -> Result<(Buckets, Bounds)> {
+    async fn incoming_digests(&self, count: u32) -> Result<(Buckets, Bounds, Sieve)> {
         let (digester, mut bounds) = (self.digester(&self.commit.rows.columns), Bounds::default());
         let mut rows = spawned(staging::read(&self.target.lake, &self.commit.rows, &digester.columns).await?);
-        let (mut buckets, mut seen) = (None, 0);
+        let (mut buckets, mut sieve, mut seen) = (None, Sieve::new(count as usize), 0);
         while let Some(batch) = rows.try_next().await? {
             bounds.widen(&digester.columns[..digester.keys], &batch)?;
-            let digests = digester.digest(&batch, seen)?;
+            sieve.add(&batch.columns()[..digester.keys], batch.num_rows());
+            let digests =
+                digester.digest(&batch, UInt64Array::from_iter_values(seen..seen + batch.num_rows() as u64))?;
             seen += batch.num_rows() as u64;
             if seen > 0 {
                 let bytes = || batch_bytes(&digests).div_ceil(seen as usize) * count as usize;
@@ -179,23 +183,30 @@ impl Keyed<'_> {
                     .await?;
             }
         }
-        Ok((buckets.unwrap_or_else(|| Buckets::new(1)), bounds))
+        Ok((buckets.unwrap_or_else(|| Buckets::new(1)), bounds, sieve))
     }
 
     /// Those of the table's rows that count. A row's position is that of its file, and then 32 bits of its own.
-    fn old_digests(&self, bounds: Bounds) -> BoxStream<'static, Result<RecordBatch>> {
+    fn old_digests(&self, bounds: Bounds, sieve: Sieve) -> BoxStream<'static, Result<RecordBatch>> {
         let Some(scan) = self.scan.as_ref().filter(|_| self.is_merge()) else {
             return futures::stream::empty().boxed();
         };
         let (digester, keeps_versions) = (self.digester(&self.target.definition.columns), self.keeps_versions());
         let end = keeps_versions.then(|| Column::new(VALID_TO, ColumnType::ZonedTimestamp(6)));
         let columns = Vec::from_iter(digester.columns.iter().cloned().chain(end));
-        let bounds = if self.sync().is_some_and(|sync| sync.deletes_missing) { Bounds::default() } else { bounds };
-        scan.read(0..scan.files.len(), &columns, bounds, move |Piece { file, first, rows, live }| {
-            let ended =
-                rows.columns().last().filter(|_| keeps_versions).map(|end| arrow::compute::is_null(end)).transpose()?;
-            let counts = ended.map_or(live.clone(), |is_current| is_current.values() & &live);
-            only(&digester.digest(&rows, (file as u64) << 32 | u64::from(first))?, counts)
+        let all_count = self.sync().is_some_and(|sync| sync.deletes_missing);
+        let (bounds, sieve) = if all_count { (Bounds::default(), None) } else { (bounds, Some(sieve)) };
+        scan.read(0..scan.files.len(), &columns, bounds, Yields::Summaries, move |Piece { file, first, rows, live }| {
+            let mut counts = live;
+            if let Some(end) = rows.columns().last().filter(|_| keeps_versions) {
+                counts = &counts & arrow::compute::is_null(end)?.values();
+            }
+            if let Some(sieve) = &sieve {
+                counts = &counts & &sieve.passes(&rows.columns()[..digester.keys], rows.num_rows());
+            }
+            let first = (file as u64) << 32 | u64::from(first);
+            let positions = UInt64Array::from(Vec::from_iter(counts.set_indices().map(|at| first + at as u64)));
+            digester.digest(&only(&rows, counts)?, positions)
         })
     }
 }

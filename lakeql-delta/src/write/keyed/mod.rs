@@ -6,18 +6,20 @@
 mod bounds;
 mod buckets;
 mod digest;
+mod footer;
 mod matching;
 mod output;
 mod scan;
+mod sieve;
 
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use futures::{SinkExt, TryStreamExt};
+use futures::{SinkExt, StreamExt, TryStreamExt};
 use lakeql_core::adapter::{Change, Commit, Effect, KeySync, WhenMatched};
-use lakeql_core::{Column, Error, Ident, Records, Result};
+use lakeql_core::{Column, Error, Ident, Result};
 
 use self::buckets::Buckets;
 use self::matching::Fates;
@@ -95,8 +97,8 @@ impl<'a> Keyed<'a> {
                 _ = output.send(Err(error)).await;
             }
         };
-        let rows = Records::from_stream(Column::to_arrow_schema(&self.target.definition.columns), rows);
-        futures::join!(send, self.target.write(rows)).1
+        let schema = Column::to_arrow_schema(&self.target.definition.columns);
+        futures::join!(send, self.target.write_batches(schema, rows.boxed())).1
     }
 
     /// The error for the incoming row at this position, whose key the table has.

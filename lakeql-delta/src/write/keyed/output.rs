@@ -13,14 +13,14 @@ use arrow::compute::{sort_to_indices, take, take_record_batch};
 use arrow::datatypes::{DataType, Field, SchemaRef, UInt32Type};
 use futures::channel::mpsc::Sender;
 use futures::{SinkExt, TryStreamExt};
-use lakeql_core::adapter::batch_bytes;
+use lakeql_core::adapter::{batch_bytes, expand};
 use lakeql_core::strategy::Caster;
 use lakeql_core::{Column, Error, Result, VALID_FROM, VALID_TO};
 
 use super::bounds::Bounds;
 use super::buckets::{BUCKET_BYTES, Buckets};
 use super::matching::Fates;
-use super::scan::{Piece, spawned};
+use super::scan::{Piece, Yields, spawned};
 use super::{Keyed, only};
 use crate::write::staging;
 
@@ -148,7 +148,8 @@ impl Keyed<'_> {
             let (old, new): (Vec<_>, Vec<_>) =
                 hits.pairs[from..to].iter().map(|(old, new)| (old - first, *new)).unzip();
             let old = UInt32Array::from(old);
-            let values = kept.iter().map(|at| take(rows.column(*at), &old, None)).collect::<Result<Vec<_>, _>>()?;
+            let values =
+                kept.iter().map(|at| expand(&take(rows.column(*at), &old, None)?)).collect::<Result<Vec<_>>>()?;
             let values = values.into_iter().chain([Arc::new(UInt32Array::from(new)) as ArrayRef]);
             let carried = RecordBatch::try_from_iter_with_nullable(values.map(|array| ("", array, true)))?;
             let changed = hit.count_set_bits() as u64;
@@ -166,7 +167,7 @@ impl Keyed<'_> {
             };
             Ok((stay, carried, changed))
         };
-        let mut pieces = scan.read(files, &self.target.definition.columns, Bounds::default(), split);
+        let mut pieces = scan.read(files, &self.target.definition.columns, Bounds::default(), Yields::Rows, split);
         let (mut buckets, mut changed) = (None, 0);
         while let Some((stay, carried, more)) = pieces.try_next().await? {
             send(output, stay).await?;

@@ -4,27 +4,28 @@ use std::collections::HashMap;
 use std::future::ready;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, max, take};
-use arrow::datatypes::{DataType, FieldRef, Int64Type, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use lakeql_core::strategy::Caster;
-use lakeql_core::{Column, Error, Ident, Result};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::arrow::async_reader::AsyncFileReader;
+use lakeql_core::strategy::{Caster, compact_batch, keep_compact};
+use lakeql_core::{Column, ColumnType, Error, Ident, Result};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 
 use super::bounds::Bounds;
+use super::footer::{compact, footer};
 use crate::engine::Session;
 use crate::log::{FileReader, LiveFile, Table};
 
 const BATCH_ROWS: usize = 16_384;
 const BATCH_BYTES: i64 = 2 << 20;
 const FOOTERS_AT_ONCE: usize = 8;
+/// About the batches of a row group.
+const SUMMARIES_AHEAD: usize = 12;
 
 /// The files of one version of a table.
 pub(super) struct Scan {
@@ -39,9 +40,18 @@ pub(super) struct Piece {
     pub file: usize,
     /// The position of the first in its file.
     pub first: u32,
+    /// A column may have the denser layout that its file has.
     pub rows: RecordBatch,
     /// Which of them no deletion vector hides.
     pub live: BooleanBuffer,
+}
+
+/// What the work on a piece gives, which decides how far a scan may run ahead of its reader.
+#[derive(Clone, Copy)]
+pub(super) enum Yields {
+    Rows,
+    /// A few bytes for each row, so that each core can take a row group of its own.
+    Summaries,
 }
 
 /// A file, and how each wanted column comes from it.
@@ -54,7 +64,7 @@ struct Opened {
 }
 
 enum Fill {
-    Stored(usize, Box<Caster>),
+    Stored(usize, ColumnType, Box<Caster>),
     /// A partition's value, or the NULL of a column that the file is too old to have.
     Constant(ArrayRef),
 }
@@ -79,6 +89,7 @@ impl Scan {
         files: impl IntoIterator<Item = usize>,
         columns: &[Column],
         bounds: Bounds,
+        yields: Yields,
         work: impl Fn(Piece) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
         let (schema, work) = (Column::to_arrow_schema(columns), Arc::new(work));
@@ -88,12 +99,16 @@ impl Scan {
             async move { scan.row_groups(file, &wanted.0, &wanted.1).await.map(|groups| stream::iter(groups).map(Ok)) }
         };
         let scan = self.clone();
+        let (at_once, ahead) = match yields {
+            Yields::Rows => (cores().div_ceil(2), cores()),
+            Yields::Summaries => (cores().min(8), SUMMARIES_AHEAD),
+        };
         let decode = move |(opened, group, first)| {
             let (pieces, work) = (scan.clone().decode(opened, group, first, schema.clone()), work.clone());
-            ready(pieces.map(|pieces| spawned(pieces.map(move |piece| work(piece?)))))
+            ready(pieces.map(|pieces| spawned_ahead(ahead, pieces.map(move |piece| work(piece?)))))
         };
         let groups = stream::iter(Vec::from_iter(files)).map(open).buffered(FOOTERS_AT_ONCE).try_flatten();
-        groups.map_ok(decode).try_buffered(cores().div_ceil(2)).try_flatten().boxed()
+        groups.map_ok(decode).try_buffered(at_once).try_flatten().boxed()
     }
 
     /// The greatest value of any of these columns of integers or timestamps.
@@ -107,7 +122,7 @@ impl Scan {
                 .map(|column| Ok(max(cast(column, &DataType::Int64)?.as_primitive::<Int64Type>())));
             Ok(numbers.collect::<Result<Vec<_>>>()?.into_iter().flatten().max())
         };
-        let each = self.read(0..self.files.len(), &columns, Bounds::default(), greatest);
+        let each = self.read(0..self.files.len(), &columns, Bounds::default(), Yields::Summaries, greatest);
         each.try_fold(None, |all: Option<i64>, one| ready(Ok(all.max(one)))).await
     }
 
@@ -138,16 +153,18 @@ impl Scan {
         let fill = |column: &Column| match source(column) {
             Some(at) => Ok(Fill::Stored(
                 roots.partition_point(|root| *root < at),
+                column.ty.clone(),
                 Caster::new(&fields[at], column, false)?.into(),
             )),
             None => Ok(Fill::Constant(constant(column).unwrap_or_else(|| new_null_array(&column.ty.to_arrow(), 1)))),
         };
         let fills = columns.iter().map(fill).collect::<Result<_>>()?;
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let opened = Arc::new(Opened { file, reader, footer, projection, fills });
+        let compact = compact(&footer).map_err(|error| reader.failed(&error))?;
+        let opened = Arc::new(Opened { file, reader, footer: compact, projection, fills });
         let (mut groups, mut first) = (Vec::new(), 0u32);
-        for (at, group) in opened.footer.metadata().row_groups().iter().enumerate() {
-            if !bounds.exclude_row_group(&opened.footer, group) {
+        for (at, group) in footer.metadata().row_groups().iter().enumerate() {
+            if !bounds.exclude_row_group(&footer, group) {
                 groups.push((opened.clone(), at, first));
             }
             first = first.wrapping_add(group.num_rows() as u32);
@@ -182,11 +199,13 @@ impl Scan {
             let (file, first, count) = (opened.file, next, stored.num_rows());
             next = next.wrapping_add(count as u32);
             let arrays = opened.fills.iter().map(|fill| match fill {
-                Fill::Stored(at, caster) => caster.cast(stored.column(*at), u64::from(first) + 1),
+                Fill::Stored(at, ty, caster) => match keep_compact(stored.column(*at), ty) {
+                    Some(kept) => Ok(kept),
+                    None => caster.cast(stored.column(*at), u64::from(first) + 1),
+                },
                 Fill::Constant(value) => Ok(take(value, &UInt32Array::from_value(0, count), None)?),
             });
-            let options = RecordBatchOptions::new().with_row_count(Some(count));
-            let rows = RecordBatch::try_new_with_options(schema.clone(), arrays.collect::<Result<_>>()?, &options)?;
+            let rows = compact_batch(&schema, arrays.collect::<Result<_>>()?, count)?;
             let live = match self.masks.get(&file) {
                 Some(mask) => BooleanBuffer::collect_bool(count, |at| mask.get(first as usize + at) != Some(&false)),
                 None => BooleanBuffer::new_set(count),
@@ -194,33 +213,6 @@ impl Scan {
             Ok(Piece { file, first, rows, live })
         };
         Ok(batches.map(piece).boxed())
-    }
-}
-
-/// A footer whose timestamps are all instants, as writers disagree on how to mark them. Spark's INT96 would
-/// otherwise be nanoseconds, which wrap outside the years 1677 to 2262.
-async fn footer(reader: &mut FileReader) -> Result<ArrowReaderMetadata, ParquetError> {
-    fn as_instants(field: &FieldRef, has_int96: bool) -> FieldRef {
-        let inner = |field| as_instants(field, has_int96);
-        let data_type = match field.data_type() {
-            DataType::Timestamp(TimeUnit::Nanosecond, None) if has_int96 => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
-            DataType::Timestamp(unit, None) => DataType::Timestamp(*unit, Some("UTC".into())),
-            DataType::List(item) => DataType::List(inner(item)),
-            DataType::Map(entry, sorted) => DataType::Map(inner(entry), *sorted),
-            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-            _ => return field.clone(),
-        };
-        Arc::new(field.as_ref().clone().with_data_type(data_type))
-    }
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let plain = ArrowReaderMetadata::try_new(reader.get_metadata(None).await?, options.clone())?;
-    let has_int96 = plain.parquet_schema().columns().iter().any(|leaf| leaf.physical_type() == Physical::INT96);
-    let schema = Schema::new(Vec::from_iter(plain.schema().fields().iter().map(|field| as_instants(field, has_int96))));
-    match schema.fields() == plain.schema().fields() {
-        true => Ok(plain),
-        false => ArrowReaderMetadata::try_new(plain.metadata().clone(), options.with_schema(schema.into())),
     }
 }
 
@@ -232,7 +224,14 @@ fn cores() -> usize {
 pub(super) fn spawned<T: Send + 'static>(
     items: impl Stream<Item = Result<T>> + Send + 'static,
 ) -> BoxStream<'static, Result<T>> {
-    let (sender, receiver) = futures::channel::mpsc::channel(cores());
+    spawned_ahead(cores(), items)
+}
+
+fn spawned_ahead<T: Send + 'static>(
+    ahead: usize,
+    items: impl Stream<Item = Result<T>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let (sender, receiver) = futures::channel::mpsc::channel(ahead);
     let task = tokio::spawn(items.map(Ok).forward(sender));
     // A task that dies must not pass for the end of the rows.
     let died = |error| Err(Error::storage("reading rows failed").with_source(error));

@@ -123,7 +123,7 @@ impl Rows {
     }
 
     /// Adds the fields of the next row to `fields`, but no more than one past the limit on columns.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, fields: &mut Vec<Span>) -> Option<Row> {
         let Dialect { delimiter, quote, spaced, escapes } = self.dialect;
         let (first, mut start, mut count, mut flaw) = (self.at, self.at, 0, None);
@@ -132,6 +132,11 @@ impl Rows {
         }
         let mut next = Marks::from(&self.marks, start);
         let end = loop {
+            if !(spaced || escapes) {
+                let (before, room) = (fields.len(), MAX_COLUMNS.saturating_sub(count));
+                start = self.plain_fields(start, &mut next, room, fields);
+                count += fields.len() - before;
+            }
             let (field, end) = if Some(self.bytes[start]) == quote {
                 let (field, end) = self.quoted(start, &mut flaw);
                 next = Marks::from(&self.marks, end + 1);
@@ -157,6 +162,23 @@ impl Rows {
         self.at = end + 1 + usize::from(self.bytes[end..].starts_with(b"\r\n"));
         let is_blank = self.bytes[first..end].iter().all(|&byte| byte == delimiter || matches!(byte, b' ' | b'\t'));
         Some(Row { text: first..end, fields: count, is_blank, flaw })
+    }
+
+    /// The innermost loop. Adds up to `most` fields that have no quotes and end in a delimiter, and returns the
+    /// start of the next.
+    #[inline(always)]
+    fn plain_fields(&self, mut start: usize, next: &mut Marks, most: usize, fields: &mut Vec<Span>) -> usize {
+        let (bytes, marks, Dialect { delimiter, quote, .. }) = (&self.bytes[..], &self.marks[..], self.dialect);
+        for _ in 0..most {
+            let mut ahead = *next;
+            let end = ahead.take(marks);
+            if Some(bytes[start]) == quote || bytes[end] != delimiter {
+                break;
+            }
+            fields.push(Span::new(start, end));
+            (start, *next) = (end + 1, ahead);
+        }
+        start
     }
 
     /// The field at `start`, and the offset of the delimiter or line end after it.
@@ -241,6 +263,7 @@ fn marks(block: &[u8; 64], delimiter: u8) -> u64 {
 }
 
 /// The marks that are still ahead in one block.
+#[derive(Clone, Copy)]
 struct Marks {
     block: usize,
     bits: u64,
