@@ -60,17 +60,22 @@ def iceberg_writers(goal: float, floor: float) -> list[Peer]:
 
 BOTH = ["cli", "files"]
 POLARS = [Peer("polars", 2)]
-DELTA_RS = [Peer("delta_rs", 2, 1.2)]
+DELTA_RS = [Peer("delta_rs", 4, 2.4)]
 LINEITEM = "lineitem.parquet"
 TEN_ROWS = {"file": "ten_rows.parquet", "ours": BOTH, "before": "own_run"}
 UPSERT = {"file": "changes.parquet", "mode": "upsert", "key": KEY, "before": "lineitem", "expected": "changed"}
-DAYS = {"file": "shuffled_days.parquet", "partition": "day", "ours": BOTH}
+DAYS = {
+    "title": "5 million shuffled rows over 365 partitions",
+    "file": "shuffled_days.parquet",
+    "partition": "day",
+    "ours": BOTH,
+}
 DIRECT = {"target": "iceberg", "strategy": "iceberg"}
 
 CASES = [
-    Case("parquet-hive", "Parquet file to Hive", LINEITEM, "hive", file_writers(1.3)),
+    Case("parquet-hive", "Parquet file to Hive", LINEITEM, "hive", file_writers(1.5)),
     Case("partitioned-hive", "The same, by l_shipmode", LINEITEM, "hive", file_writers(1.2), partition="l_shipmode"),
-    Case("csv-hive", "CSV file to Hive", "lineitem.csv", "hive", file_writers(1.1)),
+    Case("csv-hive", "CSV file to Hive", "lineitem.csv", "hive", file_writers(1.7)),
     Case("memory-hive", "Arrow batches in memory to Hive", LINEITEM, "hive", file_writers(1.1), ours=["batches"]),
     Case("parquet-embedded", "Parquet file to the embedded lake", LINEITEM, "embedded", DELTA_RS),
     Case("csv-embedded", "CSV file to the embedded lake", "lineitem.csv", "embedded", DELTA_RS),
@@ -101,7 +106,7 @@ CASES = [
         "500,000 rows to Iceberg by INSERT",
         "half_million_rows.parquet",
         "iceberg",
-        [Peer("json_loop", 2, 1.2), Peer("values_loop", 300, 100, sample="thousand_rows.parquet")],
+        [Peer("json_loop", 3, 2.3), Peer("values_loop", 300, 100, sample="thousand_rows.parquet")],
         strategy="insert",
     ),
     Case(
@@ -174,21 +179,21 @@ CASES = [
         **TEN_ROWS,
     ),
     Case("ten-rows-embedded", "Ten rows appended", target="embedded", peers=[Peer("delta_rs")], **TEN_ROWS),
-    Case("wide-hive", "500 columns", "wide.parquet", "hive", POLARS, BOTH),
+    Case("wide-hive", "500 columns", "wide.parquet", "hive", [Peer("polars", 2, 1.4)], BOTH),
+    Case("wide-direct", "500 columns", "wide.parquet", peers=[Peer("polars_iceberg", 2, 1.4)], **DIRECT),
     Case("long-text-hive", "4 kB of text a row", "long_text.parquet", "hive", POLARS, BOTH),
     Case("nested-hive", "Structs and lists of structs", "nested.parquet", "hive", POLARS, BOTH),
     Case("jsonl-hive", "JSON Lines", "events.jsonl", "hive", POLARS, BOTH),
     Case(
         "structs-embedded", "serde structs", "events.jsonl", "embedded", [Peer("delta_rs_from_dicts", 2)], ["structs"]
     ),
-    Case("days-hive", "5 million shuffled rows over 365 partitions", target="hive", peers=POLARS, **DAYS),
+    Case("days-hive", target="hive", peers=[Peer("polars", 2, 1.4)], **DAYS),
     Case(
-        "days-embedded",
-        "5 million shuffled rows over 365 partitions",
-        target="embedded",
-        peers=[Peer("delta_rs", 2)],
-        **DAYS,
+        "days-direct",
+        peers=[Peer("polars_iceberg", 2, 1.4), Peer("pyiceberg", 2, 1.4)],
+        **DAYS | DIRECT | {"ours": ["cli"]},
     ),
+    Case("days-embedded", target="embedded", peers=[Peer("delta_rs", 2)], **DAYS),
     Case(
         "read-trino",
         "A million rows from Trino",

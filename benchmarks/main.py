@@ -12,8 +12,10 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
+import growth
 import trino_sql
 from cases import CASES, Case, Peer
 from inputs import Inputs
@@ -46,6 +48,8 @@ def arguments():
         "--scale", type=float, default=1, help="the size of the inputs; 1 is 6 million rows of lineitem"
     )
     parser.add_argument("--repeat", type=int, help="runs of each contender, of which the median counts")
+    parser.add_argument("--cold", action="store_true", help="do not warm Trino up first")
+    parser.add_argument("--growth", action="store_true", help="in place of the cases, load awkward shapes at two sizes")
     parser.add_argument("--no-peers", action="store_true", help="run lakeql alone")
     parser.add_argument(
         "--bin", type=Path, metavar="FOLDER", help="use the lakeql and lakeql-bench there, and build nothing"
@@ -154,6 +158,10 @@ def main() -> int:
     for program in (programs.cli, programs.library):
         if not program.is_file():
             sys.exit(f"{program} is missing; build lakeql-cli and lakeql-bench")
+    if options.growth:
+        for row in chain([growth.HEADINGS, ["---"] * len(growth.HEADINGS)], growth.rows(programs.cli)):
+            print_row(row)
+        return 0
     # pyarrow's S3 client has keys and a region, and need not look for a cloud machine's.
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     needs_trino = any(case.target not in ("embedded", "start") for case in chosen)
@@ -163,7 +171,7 @@ def main() -> int:
         versions += [f"Trino server {trino_sql.query('SELECT version()')[0][0]}"] if needs_trino else []
         machine = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
         print(f"Scale {options.scale:g}; {machine}; {', '.join(versions)}\n")
-        if needs_trino and options.scale > WARM_UP_SCALE:
+        if needs_trino and options.scale > WARM_UP_SCALE and not options.cold:
             warm_up_servers(options, programs, chosen)
         print_row(HEADINGS)
         print_row(["---"] * len(HEADINGS))

@@ -132,11 +132,20 @@ def rest_catalog() -> dict[str, str]:
     }
 
 
+def partitioned_table(catalog, job, schema):
+    table = catalog.create_table(job.table, schema)
+    table.update_spec().add_identity(job.partition).commit()
+    return table
+
+
 def polars_iceberg(job):
     from pyiceberg.catalog import load_catalog
 
     catalog = load_catalog("bench", **rest_catalog())
-    polars_rows(job).sink_iceberg(job.table, mode="append", catalog=catalog, create_if_not_exists=True)
+    rows = polars_rows(job)
+    if job.partition:
+        partitioned_table(catalog, job, rows.collect_schema().to_arrow())
+    rows.sink_iceberg(job.table, mode="append", catalog=catalog, create_if_not_exists=True)
 
 
 def pyiceberg(job):
@@ -149,7 +158,10 @@ def pyiceberg(job):
     else:
         rows = arrow_dataset(job).to_table()
     catalog = load_catalog("bench", **rest_catalog())
-    table = catalog.load_table(job.table) if job.exists else catalog.create_table(job.table, rows.schema)
+    if job.partition:
+        table = partitioned_table(catalog, job, rows.schema)
+    else:
+        table = catalog.load_table(job.table) if job.exists else catalog.create_table(job.table, rows.schema)
     table.append(rows)
 
 
@@ -202,6 +214,8 @@ def dlt_feed(job):
     dlt, (schema, table) = import_dlt(), job.table.split(".")
     events = pl.read_parquet(job.file).unique(job.key, keep="last").with_columns(op=pl.col("op") == "d")
     lake = os.path.dirname(os.path.dirname(job.folder))
+    # By this file, dlt knows a folder that exists for one of its datasets.
+    open(f"{lake}/{schema}/init", "w").close()
     destination = dlt.destinations.filesystem(lake)
     pipeline = dlt.pipeline(schema, pipelines_dir=f"{lake}/state", destination=destination, dataset_name=schema)
     pipeline.run(
